@@ -1,0 +1,45 @@
+"""Regression-test and improve durable, multi-step LLM workflows.
+
+Names load on first use, so that the command line starts without paying for them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from smithers_tui.engine.agents.agent import Agent, FunctionAgent
+    from smithers_tui.engine.errors import HarnessFault, InvalidInput, SmithersError, TaskFailed
+    from smithers_tui.engine.suite.api import run_suite
+    from smithers_tui.engine.workflow.attempt import current_task
+    from smithers_tui.engine.workflow.definition import workflow
+    from smithers_tui.engine.workflow.tasks import Task, task
+
+__all__ = [
+    "Agent",
+    "FunctionAgent",
+    "HarnessFault",
+    "InvalidInput",
+    "SmithersError",
+    "Task",
+    "TaskFailed",
+    "current_task",
+    "run_suite",
+    "task",
+    "workflow",
+]
+
+_HOMES = {
+    "agents.agent": ("Agent", "FunctionAgent"),
+    "errors": ("HarnessFault", "InvalidInput", "SmithersError", "TaskFailed"),
+    "suite.api": ("run_suite",),
+    "workflow.attempt": ("current_task",),
+    "workflow.definition": ("workflow",),
+    "workflow.tasks": ("Task", "task"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.engine.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""All behaviour. Nothing here draws, prints or parses arguments."""

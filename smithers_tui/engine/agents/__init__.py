@@ -1,0 +1,1 @@
+"""Agents, and the one gateway through which every model call goes."""

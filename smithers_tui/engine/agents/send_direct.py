@@ -1,0 +1,61 @@
+"""The direct send: one POST to a server that speaks the OpenAI chat format."""
+
+import json
+from functools import cache
+from typing import Any
+from urllib.request import getproxies_environment, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from smithers_tui.engine.agents.endpoints import Endpoint
+from smithers_tui.engine.agents.sending import CONNECT_SECONDS, SendError, Sent, status_error
+from smithers_tui.engine.workflow.faults import fault_of
+
+_NOT_IN_BODY = ("extra_headers", "extra_body")
+
+
+class DirectSend:
+    def __init__(self) -> None:
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar()
+        )
+
+    async def send(self, endpoint: Endpoint, request: dict[str, Any], timeout: float) -> Sent:
+        url, proxy = _route(endpoint.base_url)
+        body = {name: value for name, value in request.items() if name not in _NOT_IN_BODY and value is not None}
+        body |= {"model": endpoint.model.removeprefix("openai/"), **request.get("extra_body", {})}
+        headers = {"content-type": "application/json", **request.get("extra_headers", {})}
+        if key := endpoint.key:
+            headers["authorization"] = f"Bearer {key}"
+        limits = aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_SECONDS, ceil_threshold=timeout)
+        try:
+            async with self._session.post(
+                url, data=json.dumps(body).encode(), headers=headers, timeout=limits, proxy=proxy, allow_redirects=False
+            ) as response:
+                data = await response.read()
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            fault = fault_of(error)
+            raise SendError(fault.code if fault else "CONNECTION_FAILED", "cannot connect", reached=False) from None
+        except TimeoutError:
+            raise SendError("PROVIDER_TIMEOUT", f"no reply within {timeout:g} s") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise SendError("CONNECTION_RESET", f"the connection broke ({type(error).__name__})") from None
+        if response.status != 200:
+            raise status_error(response.status, data.decode(errors="replace"), response.headers)
+        try:
+            return Sent(json.loads(data))
+        except (ValueError, RecursionError):
+            raise SendError("BAD_REPLY", f"HTTP 200, but not JSON: {data.decode(errors='replace')}") from None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+@cache
+def _route(base_url: str) -> tuple[URL, str | None]:
+    base = URL(base_url)
+    url = (base / "chat/completions").with_query(base.query)
+    host, proxy = url.host or "", getproxies_environment().get(url.scheme)
+    local = host in ("localhost", "::1") or host.startswith("127.")
+    return url, None if local or not proxy or proxy_bypass(host) else proxy

@@ -1,0 +1,1 @@
+"""Prompt optimization: the search, the gate, artifacts, and applying them."""

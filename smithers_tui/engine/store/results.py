@@ -1,0 +1,110 @@
+"""The cases of a suite run, and their grades."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.suite.cases import meaning_digest
+from smithers_tui.engine.suite.results import CaseResult, Grade, Row
+from smithers_tui.engine.workflow.records import RunRecord
+
+_ROW = ", ".join(Row._fields)
+_PUT_ROW = f"insert or replace into results (suite_run, {_ROW}) values (?{', ?' * len(Row._fields)})"
+_RECORD = ", ".join(f"runs.{name}" for name in RunRecord._fields)
+_DETAIL = f"""
+    select case_id, passes, repeats, flaky, reused, run_id, grade_json, source, {_RECORD}
+    from results join grades on grades.id = grade_id join runs on runs.key = results.run_key join cases using (digest)
+    where results.suite_run = ?
+"""
+
+
+def add_cases(store: Store, sources: Iterable[tuple[str, str]]) -> None:
+    """Each case's text, by digest. Suite runs share them."""
+    store.execute_many("insert or ignore into cases values (?, ?)", sources)
+
+
+def case_source(store: Store, digest: str) -> str:
+    source: str = store.execute("select source from cases where digest = ?", (digest,)).fetchone()[0]
+    return source
+
+
+def put_rows(store: Store, suite_run: int, rows: Iterable[Row]) -> None:
+    store.execute_many(_PUT_ROW, ((suite_run, *row) for row in rows))
+
+
+def rows(store: Store, suite_run: int) -> list[Row]:
+    return list(
+        map(Row._make, store.execute(f"select {_ROW} from results where suite_run = ? order by position", (suite_run,)))
+    )
+
+
+def row_of_case(store: Store, suite_run: int, case_id: str, position: int) -> Row | None:
+    """`position` is where to look first."""
+    query = f"select {_ROW} from results where suite_run = ? and case_id = ?"
+    found = store.execute(f"{query} and position = ?", (suite_run, case_id, position)).fetchone()
+    found = found or store.execute(query, (suite_run, case_id)).fetchone()
+    return Row(*found) if found else None
+
+
+def latest_verdicts(store: Store, suite: str, wanted: set[str]) -> dict[str, str]:
+    """For each wanted case, the last verdict that it got in this suite."""
+    verdicts: dict[str, str] = {}
+    runs = "select id from suite_runs where suite = ? and kind != 'trial' order by number desc"
+    for (run_id,) in store.execute(runs, (suite,)).fetchall():
+        query = "select case_id, verdict from results where suite_run = ? and verdict is not null and not carried"
+        verdicts = dict(store.execute(query, (run_id,))) | verdicts
+        if wanted <= verdicts.keys():
+            break
+    return verdicts
+
+
+def add_grade(store: Store, suite_run: int, position: int, run_key: int, grade_json: str) -> int:
+    query = "insert into grades (suite_run, position, run_key, grade_json) values (?, ?, ?, ?)"
+    return store.execute(query, (suite_run, position, run_key, grade_json)).lastrowid or 0
+
+
+def grade_json(store: Store, grade_id: int) -> str:
+    text: str = store.execute("select grade_json from grades where id = ?", (grade_id,)).fetchone()[0]
+    return text
+
+
+def case_result(store: Store, suite_run: int, position: int) -> CaseResult | None:
+    found = store.execute(f"{_DETAIL} and results.position = ?", (suite_run, position)).fetchone()
+    return _result(found) if found else None
+
+
+def case_results(store: Store, suite_run: int, *, red_only: bool = False) -> Iterator[CaseResult]:
+    """The run's own graded cases, in order, one at a time."""
+    only = "and verdict != 'pass'" if red_only else ""
+    return map(_result, store.execute(f"{_DETAIL} and not carried {only} order by results.position", (suite_run,)))
+
+
+def count_by_status(store: Store, suite_run: int) -> dict[str, int]:
+    query = "select status, count(*) from results where suite_run = ? and not carried and status is not null group by 1"
+    return dict(store.execute(query, (suite_run,)))
+
+
+def _result(found: tuple[Any, ...]) -> CaseResult:
+    case_id, passes, repeats, flaky, reused, run_id, grade, source, *rest = found
+    record, case = RunRecord(*rest), json.loads(source)
+    outcome = record.outcome()
+    return CaseResult(
+        case_id=case_id,
+        run_id=run_id,
+        status=outcome.status,
+        grade=Grade.from_json(json.loads(grade)),
+        input=json.loads(record.input_json),
+        output=outcome.snapshot,
+        error=outcome.error,
+        duration_ms=outcome.duration_ms,
+        usage=outcome.usage,
+        metadata=case.get("metadata") or {},
+        tags=tuple(case.get("tags") or ()),
+        passes=passes,
+        repeats=repeats,
+        flaky=bool(flaky),
+        reused=bool(reused),
+        log=record.log,
+        digest=meaning_digest(case),
+    )

@@ -1,0 +1,1 @@
+"""Cases in; plans, grades and reports out."""

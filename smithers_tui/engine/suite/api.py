@@ -1,0 +1,75 @@
+"""`smithers eval`, from Python."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from smithers_tui.engine.project import Project
+from smithers_tui.engine.runner.supervisor import Supervisor
+from smithers_tui.engine.store import results
+from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.store.suite_runs import SuiteRun
+from smithers_tui.engine.suite.events import Listener
+from smithers_tui.engine.suite.execution import execute
+from smithers_tui.engine.suite.plan import make_plan
+from smithers_tui.engine.suite.results import CaseResult, Tally, Verdict
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class SuiteResult:
+    project: Project
+    run: SuiteRun
+
+    @property
+    def summary(self) -> Tally:
+        return self.run.tally
+
+    @property
+    def passed(self) -> bool:
+        return self.run.tally.verdict == Verdict.PASS
+
+    @property
+    def report_path(self) -> Path | None:
+        return self.project.root / self.run.report_path if self.run.report_path else None
+
+    def results(self) -> Iterator[CaseResult]:
+        """Each case in order, read from the store as it is needed."""
+        with Store(self.project.root) as store:
+            yield from results.case_results(store, self.run.id)
+
+
+async def supervised(work: Callable[[Supervisor], T]) -> T:
+    """Does the work in a thread. Cancelling stops it, and keeps what it has finished."""
+    supervisor = Supervisor()
+
+    def run() -> T:
+        with supervisor:
+            return work(supervisor)
+
+    running = asyncio.ensure_future(asyncio.to_thread(run))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        supervisor.stop.set()
+        await asyncio.gather(running, return_exceptions=True)
+        raise
+
+
+async def run_suite(
+    workflow: str | Path | None = None, *, on_events: Listener | None = None, **flags: Any
+) -> SuiteResult:
+    """Run a suite. `workflow` is a path or an id, and the flags of `smithers eval` are keywords.
+
+    Raises `InvalidInput` where the command would exit 4. `on_events` is called from another thread.
+    """
+    project = Project.find()
+
+    def work(supervisor: Supervisor) -> SuiteResult:
+        plan = make_plan(project, {**flags, "workflow": workflow}, supervisor)
+        return SuiteResult(project, execute(plan, supervisor, on_events))
+
+    return await supervised(work)

@@ -1,0 +1,190 @@
+"""Reads a case file: JSONL, a JSON array, or `{"cases": [...]}`. Every bad case is reported at once."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.files import decode, read_bytes
+from smithers_tui.engine.jsontext import STRICT, DuplicateKey, digest, dumps, encodable, members, skip_space
+from smithers_tui.engine.suite.case_checks import MAX_DEPTH, Problem, depth, meaning_problems, shape_problems
+from smithers_tui.engine.suite.cases import NOTES, Case, parse_case
+from smithers_tui.engine.suite.differences import output_names
+from smithers_tui.engine.suite.slugs import slug
+
+SUFFIXES = (".jsonl", ".ndjson", ".json")
+MAX_FILE_BYTES = 2**30
+MAX_PROBLEMS_SHOWN = 50
+_NOT_RUN = {*NOTES, "expected", "judge"}
+_TOO_DEEP = f"the case is nested more than {MAX_DEPTH} levels deep."
+
+
+class Entry(NamedTuple):
+    """A checked case, kept as its text so that a large suite stays small in memory.
+
+    `digest` changes with any edit; `run_digest` only with an edit that could change what the workflow does.
+    """
+
+    id: str
+    line: int
+    start: int
+    source: str
+    digest: str
+    run_digest: str
+    tags: tuple[str, ...]
+    judged: bool
+    outputs: tuple[str, ...]
+    numbered: bool
+
+    def parse(self) -> Case:
+        return parse_case(json.loads(self.source))
+
+
+class CaseFile(NamedTuple):
+    path: Path
+    digest: str
+    entries: list[Entry]
+
+
+class _Span(NamedTuple):
+    line: int
+    start: int
+    source: str
+
+
+def load_cases(path: Path, shown: str, known: Mapping[str, Entry] | None = None) -> CaseFile:
+    """`known` holds entries of an earlier reading by their text, which need no second check."""
+    with suppress(OSError):
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InvalidInput(f"{shown} is larger than 1 GB. Split it into several suites.")
+    data = read_bytes(path, shown)
+    text = decode(data, shown)
+    entries: dict[str, Entry] = {}
+    problems: list[tuple[int, str]] = []
+    for position, span in enumerate(_spans(text, path, shown)):
+        earlier = known.get(span.source) if known else None
+        if earlier and not earlier.numbered:
+            entry: Entry | None = earlier._replace(line=span.line, start=span.start)
+        else:
+            entry = _entry(span, position, problems)
+        if entry and (twin := entries.setdefault(entry.id, entry)) is not entry:
+            problems.append((entry.line, f'the id "{entry.id}" is already taken by line {twin.line}. Rename one.'))
+    if problems:
+        raise invalid_cases(shown, problems)
+    if not entries:
+        raise InvalidInput(f'{shown} has no cases. Add a line such as {{"id": "first", "input": {{}}}}.')
+    return CaseFile(path, digest(data), list(entries.values()))
+
+
+def invalid_cases(shown: str, problems: list[tuple[int, str]]) -> InvalidInput:
+    lines = [f"{shown}:{line}: {message}" for line, message in problems[:MAX_PROBLEMS_SHOWN]]
+    if len(problems) > len(lines):
+        lines.append(f"... and {len(problems) - len(lines)} more.")
+    return InvalidInput(encodable("\n".join(lines)), line=problems[0][0])
+
+
+def line_of_key(source: str, first_line: int, key: str | None) -> int:
+    at = source.find(dumps(key)) if key else 0
+    return first_line + source.count("\n", 0, max(at, 0))
+
+
+def _spans(text: str, path: Path, shown: str) -> Iterator[_Span]:
+    start = skip_space(text, 0)
+    if "\0" in text[:200]:
+        raise invalid_cases(shown, [(1, "this is not UTF-8 text. Save the file as UTF-8.")])
+    try:
+        whole = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and _is_one_document(text, start, error, path):
+            raise invalid_cases(shown, [(error.lineno, _syntax(error))]) from None
+        yield from _lines(text)
+        return
+    if isinstance(whole, dict) and "cases" in whole:
+        arrays = [member.start for member in members(text, start) if member.key == "cases"]
+        if len(arrays) > 1 or not isinstance(whole["cases"], list):
+            raise invalid_cases(shown, [(text.count("\n", 0, arrays[-1]) + 1, '"cases" must be one list of cases.')])
+        start = arrays[0]
+    elif not isinstance(whole, list):
+        if isinstance(whole, dict) and whole and whole.keys().isdisjoint(Case.model_fields):
+            raise invalid_cases(shown, [(1, 'this is no case, and it has no "cases" list.')])
+        yield _Span(text.count("\n", 0, start) + 1, start, text[start:].rstrip())
+        return
+    line, counted = 1, 0
+    for member in members(text, start):
+        line, counted = line + text.count("\n", counted, member.start), member.start
+        yield _Span(line, member.start, text[member.start : member.end])
+
+
+def _is_one_document(text: str, start: int, error: json.JSONDecodeError, path: Path) -> bool:
+    """Whether a file that is not valid JSON was meant to be, and is not one case to a line."""
+    first_line = text[start : start + 200].partition("\n")[0].strip()
+    if error.msg == "Extra data":
+        return first_line in ("[", "{")
+    return first_line == "{" or first_line.startswith(("[", '{"cases"')) or "\n" not in text.strip() != ""
+
+
+def _lines(text: str) -> Iterator[_Span]:
+    start = 0
+    for number, line in enumerate(text.replace("\r\n", " \n").replace("\r", "\n").split("\n"), 1):
+        if source := line.strip():
+            yield _Span(number, start + line.index(source[0]), source)
+        start += len(line) + 1
+
+
+def _syntax(error: json.JSONDecodeError) -> str:
+    rest, before = error.doc[error.pos :], error.doc[: error.pos].rstrip()
+    if error.msg == "Extra data":
+        hint = "Remove the comma after the case." if rest.strip() == "," else "Put one whole case on each line."
+    elif rest.startswith(("'", "“", "”", "‘", "’")):
+        hint = 'JSON needs plain double quotes (").'
+    elif rest.startswith(("//", "#", "/*")):
+        hint = 'JSON has no comments; notes can go in "metadata".'
+    elif before.endswith(",") and rest.startswith(("]", "}")):
+        hint = "Remove the comma before the closing bracket."
+    else:
+        hint = "Check the quotes, commas and brackets there." if rest else "A closing bracket or quote is missing."
+    return f"not valid JSON at column {error.colno} ({error.msg.removesuffix(' at').lower()}). {hint}"
+
+
+def _entry(span: _Span, position: int, problems: list[tuple[int, str]]) -> Entry | None:
+    found: list[Problem] = []
+    case = data = None
+    try:
+        data = STRICT.decode(span.source)
+        if span.source.count("{") + span.source.count("[") > MAX_DEPTH and depth(data) > MAX_DEPTH:
+            raise RecursionError
+        if isinstance(data, dict):
+            found.extend(meaning_problems(data))
+        case = parse_case(data)
+    except ValidationError as error:
+        found.extend(shape_problems(error))
+    except json.JSONDecodeError as error:
+        found.append(Problem(None, _syntax(error)))
+    except DuplicateKey as error:
+        found.append(Problem(error.key, f"{error}. Remove one."))
+    except ValueError as error:
+        found.append(Problem(None, f"{error}."))
+    except RecursionError:
+        found.append(Problem(None, _TOO_DEEP))
+    case_id = slug(case.title(position), 40) if case else ""
+    if case and not case_id:
+        found.append(Problem("id", "the id needs at least one letter or digit."))
+    if found or case is None or data is None:
+        problems.extend((line_of_key(span.source, span.line, key), message) for key, message in found)
+        return None
+    run = {key: value for key, value in data.items() if key in Case.model_fields and key not in _NOT_RUN}
+    outputs = (*output_names(case.expected.output_contains), *output_names(case.expected.output))
+    return Entry(
+        case_id,
+        *span,
+        digest=digest(span.source),
+        run_digest=digest(dumps(run)),
+        tags=tuple(case.tags),
+        judged=case.judge is not None,
+        outputs=outputs,
+        numbered=case_id.startswith("case-"),
+    )

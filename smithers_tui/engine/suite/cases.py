@@ -1,0 +1,66 @@
+"""What a case is. `case_file.py` reads a file of them."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+
+from smithers_tui.engine.jsontext import digest
+
+NOTES = ("id", "name", "metadata", "annotations", "tags")
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+StatusName = Literal[
+    "finished", "continued", "failed", "cancelled", "waiting-approval", "waiting-event", "waiting-timer"
+]
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True, defer_build=True)
+
+
+class Expected(Strict):
+    status: StatusName = "finished"
+    output: Any = None
+    output_contains: Any = Field(default=None, alias="outputContains")
+    error_contains: Annotated[str, StringConstraints(min_length=1)] | None = Field(default=None, alias="errorContains")
+
+    def has(self, field: str) -> bool:
+        """`"output": null` is an expectation; a missing key is none."""
+        return field in self.model_fields_set
+
+
+class Rubric(Strict):
+    instructions: Name
+    threshold: float = Field(0.8, ge=0, le=1)
+
+
+class Case(Strict):
+    """Keys other than these are kept and ignored."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: str | int | float | None = None
+    name: str | int | float | None = None
+    input: dict[str, Any] = {}
+    expected: Expected = Field(default_factory=Expected)
+    judge: Rubric | None = None
+    metadata: dict[str, Any] = {}
+    annotations: dict[str, str | int | float | bool | None] = {}
+    tags: list[Name] = []
+
+    def title(self, position: int) -> str:
+        given = (str(value).strip() for value in (self.id, self.name) if value is not None)
+        return next(filter(None, given), f"case-{position + 1:03}")
+
+
+def meaning_digest(data: dict[str, Any]) -> str:
+    """Changes with what a case runs or checks, and not with its layout, name or notes."""
+    meant = {key: value for key, value in data.items() if key in Case.model_fields and key not in NOTES and value}
+    return digest(json.dumps(meant, sort_keys=True))
+
+
+def parse_case(data: Any) -> Case:
+    """Spreadsheets and generators write null for "none", so an optional key that is null counts as absent."""
+    if isinstance(data, dict) and None in data.values():
+        data = {key: value for key, value in data.items() if value is not None or key not in Case.model_fields}
+    return Case.model_validate(data)

@@ -1,0 +1,145 @@
+"""Carries out a plan: one suite run, from its first stored row to its report."""
+
+import logging
+import subprocess
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from smithers_tui.engine import secrets
+from smithers_tui.engine.runner.batch import Batch
+from smithers_tui.engine.runner.supervisor import Supervisor
+from smithers_tui.engine.scoring.live import live_scoring
+from smithers_tui.engine.store import results, suite_runs
+from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
+from smithers_tui.engine.suite.budget import Budget
+from smithers_tui.engine.suite.case_file import Entry
+from smithers_tui.engine.suite.event_log import event_log
+from smithers_tui.engine.suite.events import Event, Listener, SuiteEnded, SuiteStarted
+from smithers_tui.engine.suite.ledger import SuiteLedger, Work
+from smithers_tui.engine.suite.plan import Plan
+from smithers_tui.engine.suite.report import write_report
+from smithers_tui.engine.suite.results import Row, Tally
+from smithers_tui.engine.workflow.records import now_ms
+from smithers_tui.engine.workflow.spec import RunSettings
+
+
+@dataclass(frozen=True)
+class Agenda:
+    """`rows` are all that the suite run will list, and `work` is what must be done for them, in that order."""
+
+    rows: list[Row]
+    work: list[Work]
+    kind: Kind = Kind.EVAL
+    cause: str = ""
+    patches: Mapping[str, str] = field(default_factory=dict)
+
+
+def blank_row(position: int, entry: Entry) -> Row:
+    return Row(position, entry.id, entry.line, "\n".join(entry.tags), entry.digest, entry.run_digest)
+
+
+def fresh_agenda(plan: Plan, beside: list[Row] | None = None) -> Agenda:
+    """Run every selected case anew. Results in `beside` of the other, unedited cases are carried along."""
+    work = [
+        Work(blank_row(position, entry), entry) for position, entry in zip(plan.selected, plan.entries, strict=True)
+    ]
+    rows = {item.row.position: item.row for item in work}
+    earlier = {row.case_id: row for row in beside or () if row.verdict}
+    for position, entry in enumerate(plan.cases.entries if earlier else ()):
+        if position not in rows and (row := earlier.get(entry.id)) and row.digest == entry.digest:
+            rows[position] = row._replace(position=position, line=entry.line, carried=True)
+    return Agenda([rows[position] for position in sorted(rows)], work)
+
+
+def execute(
+    plan: Plan,
+    supervisor: Supervisor,
+    listener: Listener | None = None,
+    agenda: Agenda | None = None,
+    budget: Budget | None = None,
+) -> SuiteRun:
+    """Returns the finished or stopped run. Only a finished run that is no trial writes a report."""
+    agenda, options = agenda or fresh_agenda(plan), plan.options
+    budget = budget or Budget(options.max_cost)
+    secrets.learn_environment()
+    with Store(plan.project.root) as store, ExitStack() as stack:
+        with store.writing():
+            run = suite_runs.add_suite_run(store, _new_run(plan, agenda))
+            stack.enter_context(store.owning(run.lock))
+            results.add_cases(
+                store, ((work.entry.digest, secrets.mask_json(work.entry.source)) for work in agenda.work)
+            )
+            results.put_rows(store, run.id, agenda.rows)
+        tell = _unfailing([listener, stack.enter_context(event_log(plan))])
+        tell([SuiteStarted(run, list(agenda.rows))])
+        scoring = stack.enter_context(live_scoring(plan.project, supervisor, budget, judged=agenda.kind == Kind.EVAL))
+        ledger = SuiteLedger(store, run, agenda.work, options.repeat, budget, tell, scoring)
+        patches = {**plan.patches, **agenda.patches}
+        tools = options.tool_settings(plan.project.root, hidden=plan.cases.path)
+        settings = RunSettings(
+            options.max_concurrency, options.timeout, patches, budget.limited, tools, options.allow_side_effects
+        )
+        complete = Batch(supervisor, ledger, settings, options.concurrency).run()
+        supervisor.note_files(ledger.info)
+        run = replace(
+            run,
+            state=State.FINISHED if complete else State.STOPPED,
+            finished_at_ms=now_ms(),
+            report_path=plan.project.show(plan.report_path) if complete and agenda.kind != Kind.TRIAL else None,
+            tally=Tally.of(ledger.graded.get(row.position, row).verdict for row in agenda.rows if not row.carried),
+            spending=ledger.spending,
+            workflow_json=secrets.stored(ledger.info.to_json()),
+        )
+        with store.writing():
+            suite_runs.update_suite_run(store, run)
+        if run.report_path:
+            write_report(store, run, plan.report_path)
+        tell([SuiteEnded(run)])
+    return run
+
+
+def _new_run(plan: Plan, agenda: Agenda) -> SuiteRun:
+    info, patches = plan.info, {**plan.patches, **agenda.patches}
+    patched = [task._replace(template=patches.get(task.id, task.template)) for task in info.tasks]
+    return SuiteRun(
+        suite=plan.suite,
+        label=plan.label,
+        kind=agenda.kind,
+        workflow_path=plan.project.show_workflow(plan.workflow),
+        cases_path=plan.project.show(plan.cases.path),
+        report_path=None,
+        partial=len(plan.selected) < len(plan.cases.entries),
+        cause=agenda.cause,
+        started_at_ms=now_ms(),
+        options_json=plan.options.model_dump_json(exclude_defaults=True),
+        workflow_json=secrets.stored(info._replace(tasks=patched).to_json()),
+        git_commit=_git_commit(plan.project.root),
+        tally=Tally.of(row.verdict for row in agenda.rows if not row.carried),
+        spending={},
+    )
+
+
+def _git_commit(root: Path) -> str | None:
+    try:
+        git = subprocess.run(["git", "rev-parse", "HEAD"], cwd=root, capture_output=True, text=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return git.stdout.strip()
+
+
+def _unfailing(listeners: list[Listener | None]) -> Listener:
+    """A broken listener is dropped; it must not end the run."""
+    working = [listener for listener in listeners if listener]
+
+    def tell(events: list[Event]) -> None:
+        for listener in list(working):
+            try:
+                listener(events)
+            except Exception:
+                logging.getLogger("smithers").exception("A listener failed and will hear no more events")
+                working.remove(listener)
+
+    return tell

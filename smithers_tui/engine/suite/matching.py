@@ -1,0 +1,163 @@
+"""Whether an output meets an expectation. `differences.py` says where it does not."""
+
+from collections.abc import Callable
+from enum import Enum
+from fractions import Fraction
+from typing import Any
+
+from smithers_tui.engine.errors import HarnessFault
+from smithers_tui.engine.suite.matchers import ORDERINGS, is_matcher, is_number
+
+REGEX_SECONDS = 2.0
+ROW_KEYS = ("nodeId", "iteration")
+FOREIGN_ROW_KEYS = ("runId", "__smithersProvenanceSeq")
+BOOKKEEPING = (*ROW_KEYS, *FOREIGN_ROW_KEYS)
+
+
+class Absence(Enum):
+    MISSING = "missing"
+
+
+MISSING = Absence.MISSING
+
+
+class NoRows(list[Any]):
+    """The rows of an output that no task produced: an empty array that is also absent."""
+
+
+def equal(expected: Any, actual: Any) -> bool:
+    """Equal as JSON: 1 is 1.0, but neither is true."""
+    if isinstance(expected, dict):
+        same_keys = isinstance(actual, dict) and expected.keys() == actual.keys()
+        return same_keys and all(equal(value, actual[key]) for key, value in expected.items())
+    if isinstance(expected, list):
+        return isinstance(actual, list) and len(expected) == len(actual) and all(map(equal, expected, actual))
+    return bool(expected == actual) and isinstance(expected, bool) == isinstance(actual, bool)
+
+
+def contains(expected: Any, actual: Any) -> bool:
+    if isinstance(expected, dict):
+        if is_matcher(expected):
+            return all(holds(name, operand, actual) for name, operand in expected.items())
+        if isinstance(actual, list):
+            return any(contains(expected, item) for item in actual)
+        return isinstance(actual, dict) and all(contains(v, actual.get(k, MISSING)) for k, v in expected.items())
+    if isinstance(expected, list):
+        if not isinstance(actual, list) or len(expected) > len(actual):
+            return False
+        return None not in pair_up(expected, actual) if expected else not actual
+    return equal(expected, actual)
+
+
+def holds(name: str, operand: Any, actual: Any) -> bool:
+    if not applies(name, operand, actual):
+        return False
+    if name == "$absent":
+        return bool(operand) == (actual is MISSING or isinstance(actual, NoRows))
+    if name == "$contains":
+        return operand in actual if isinstance(actual, str) else any(contains(operand, item) for item in actual)
+    if name == "$regex":
+        return _search(operand, actual)
+    if name == "$approx":
+        # As decimals, so that 0.4 is within 0.1 of 0.3.
+        value, tolerance, found = (Fraction(str(number)) for number in (*operand, actual))
+        return abs(found - value) <= tolerance
+    if name in ORDERINGS:
+        return bool(_ORDER[name](actual, operand))
+    if name == "$oneOf":
+        return any(contains(choice, actual) for choice in operand)
+    if name == "$length":
+        return contains(operand, len(actual))
+    if name == "$not":
+        return not contains(operand, actual)
+    if name == "$every":
+        return bool(actual) and all(contains(operand, item) for item in actual)
+    if name == "$last":
+        return bool(actual) and contains(operand, actual[-1])
+    return equal(operand, actual)
+
+
+def applies(name: str, operand: Any, actual: Any) -> bool:
+    """Whether a matcher can say anything about this value. If it cannot, then neither can its `$not`.
+
+    Otherwise a misspelt key, or a text matcher aimed at rows, would pass for ever.
+    """
+    if name == "$absent":
+        return True
+    if name == "$oneOf":
+        return any(_comparable(choice, actual) for choice in operand)
+    if name == "$not":
+        return _comparable(operand, actual)
+    if name == "$contains":
+        if isinstance(actual, list):
+            rows = isinstance(actual, NoRows) or (bool(actual) and all(isinstance(item, dict) for item in actual))
+            return isinstance(operand, dict) or not rows
+        return isinstance(actual, str) and isinstance(operand, str)
+    if name == "$regex":
+        return isinstance(actual, str)
+    if name == "$approx" or name in ORDERINGS:
+        return is_number(actual)
+    if name == "$length":
+        return isinstance(actual, str | list | dict)
+    if name in ("$every", "$last"):
+        return isinstance(actual, list)
+    return actual is not MISSING
+
+
+def _comparable(expected: Any, actual: Any) -> bool:
+    if is_matcher(expected):
+        return all(applies(name, operand, actual) for name, operand in expected.items())
+    return actual is not MISSING
+
+
+_ORDER: dict[str, Callable[[Any, Any], Any]] = {
+    "$gte": lambda a, b: a >= b,
+    "$lte": lambda a, b: a <= b,
+    "$gt": lambda a, b: a > b,
+    "$lt": lambda a, b: a < b,
+}
+
+
+def _search(pattern: str, text: str) -> bool:
+    import regex
+
+    try:
+        return regex.search(pattern, text, timeout=REGEX_SECONDS) is not None
+    except TimeoutError:
+        message = f"the pattern {pattern} did not finish within {REGEX_SECONDS:g} s"
+        raise HarnessFault(message, code="REGEX_TIMEOUT", remedy="Rewrite it without nested repeats.") from None
+
+
+def pair_up(expected: list[Any], actual: list[Any]) -> list[int | None]:
+    """For each expected element, the index of an actual one of its own: a maximum bipartite matching."""
+    partner: list[int | None] = [None] * len(expected)
+    owner: dict[int, int] = {}
+    for index, (wanted, found) in enumerate(zip(expected, actual, strict=False)):
+        if contains(wanted, found):
+            partner[index] = owner[index] = index
+    fits: dict[int, list[int]] = {}
+
+    def augment(start: int) -> None:
+        reached_from: dict[int, int] = {}
+        queue = [start]
+        for left in queue:
+            if left not in fits:
+                fits[left] = [index for index, found in enumerate(actual) if contains(expected[left], found)]
+            for candidate in fits[left]:
+                if candidate in reached_from:
+                    continue
+                reached_from[candidate] = left
+                if candidate in owner:
+                    queue.append(owner[candidate])
+                    continue
+                right: int | None = candidate
+                while right is not None:
+                    taker = reached_from[right]
+                    owner[right] = taker
+                    partner[taker], right = right, partner[taker]
+                return
+
+    for index in range(len(expected)):
+        if partner[index] is None:
+            augment(index)
+    return partner

@@ -1,0 +1,84 @@
+"""How a suite is to be run: the flags of `smithers eval`, wherever they come from."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.spelling import did_you_mean
+from smithers_tui.engine.tools.settings import ToolSettings
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+PATHS = ("cases", "report", "log_dir", "baseline", "root", "optimization")
+
+
+class Options(BaseModel):
+    """Times are seconds and costs are dollars, unless a name says otherwise."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, coerce_numbers_to_str=True)
+
+    workflow: Annotated[str, BeforeValidator(str)] | None = None
+    cases: Path | None = None
+    suite: str | None = None
+    run_label: str | None = None
+    concurrency: Count = 1
+    max_concurrency: Count = 4
+    timeout: Positive = 1800
+    max_cost: Positive | None = None
+    repeat: Count = 1
+
+    max_cases: Count | None = None
+    case: Names = ()
+    tag: Names = ()
+    only_failed: bool = False
+    sample: Count | None = None
+    seed: int = 0
+
+    agent_model: str | None = None
+    judge_provider: str | None = None
+    judge_model: str | None = None
+
+    optimization: Path | None = None
+
+    root: Path | None = None
+    allow_network: bool = False
+    tool_timeout_ms: Count = 60_000
+    max_output_bytes: Count = 200_000
+    allow_side_effects: bool = False
+
+    report: Path | None = None
+    force: bool = False
+    include_output: bool = True
+    include_input: bool = True
+    log: bool | None = None
+    log_dir: Path | None = None
+    baseline: Path | None = None
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.case or self.tag or self.only_failed or self.sample)
+
+    def tool_settings(self, project: Path, hidden: Path) -> ToolSettings:
+        root = str(self.root) if self.root else None
+        limits = (self.allow_network, self.tool_timeout_ms, self.max_output_bytes)
+        return ToolSettings(str(project), root, (str(hidden),), *limits)
+
+
+def check_options(given: Mapping[str, Any], where: str | None = None) -> Options:
+    """`where` names the table of `smithers.toml` that the values come from; without it they are flags."""
+    try:
+        return Options.model_validate(dict(given))
+    except ValidationError as error:
+        problems = []
+        for found in error.errors(include_url=False):
+            key = str(found["loc"][0])
+            name = f'{where}: "{key}"' if where else f"--{key.replace('_', '-')}"
+            if found["type"] == "extra_forbidden":
+                problems.append(f"{name} is not an option.{did_you_mean(key, Options.model_fields)}")
+            else:
+                problems.append(f"{name} {found['msg'].removeprefix('Input ')}, not {found['input']}.")
+        raise InvalidInput("\n".join(problems)) from None

@@ -1,0 +1,182 @@
+"""Checks everything that can be checked before anything is run or spent."""
+
+import os
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from smithers_tui.engine.agents.endpoints import ModelSettings
+from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.files import file_digest
+from smithers_tui.engine.optimize.patches import load_patches
+from smithers_tui.engine.project import SETTINGS_FILE, Project, Settings, WorkflowRef
+from smithers_tui.engine.runner.protocol import Load
+from smithers_tui.engine.runner.supervisor import Supervisor
+from smithers_tui.engine.spelling import did_you_mean, near_miss
+from smithers_tui.engine.store import results, suite_runs
+from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.suite.case_file import CaseFile, Entry, invalid_cases, line_of_key, load_cases
+from smithers_tui.engine.suite.discovery import suite_options, workflow_of
+from smithers_tui.engine.suite.options import Options
+from smithers_tui.engine.suite.report import check_report_path
+from smithers_tui.engine.suite.results import Verdict
+from smithers_tui.engine.suite.slugs import default_label, run_id, slug
+from smithers_tui.engine.workflow.info import WorkflowInfo
+from smithers_tui.engine.workflow.records import RETURN_VALUE
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`selected` are positions in the case file. The supervisor that made the plan holds its workflow, loaded."""
+
+    project: Project
+    settings: Settings
+    options: Options
+    suite: str
+    label: str
+    workflow: WorkflowRef
+    info: WorkflowInfo
+    cases: CaseFile
+    selected: list[int]
+    report_path: Path
+    patches: dict[str, str]
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [self.cases.entries[position] for position in self.selected]
+
+    @property
+    def judged(self) -> int:
+        return sum(entry.judged for entry in self.entries)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "suiteId": self.suite,
+            "runLabel": self.label,
+            "workflowPath": self.project.show_workflow(self.workflow),
+            "casesPath": self.project.show(self.cases.path),
+            "reportPath": self.project.show(self.report_path),
+            "models": self.info.models,
+            "judge": self.info.judge,
+            "notes": self.info.notes,
+            "totalCases": len(self.cases.entries),
+            "plannedCases": len(self.selected),
+            "cases": [self._case_json(entry) for entry in self.entries],
+        }
+
+    def _case_json(self, entry: Entry) -> dict[str, Any]:
+        case = entry.parse()
+        return {
+            "id": entry.id,
+            "name": entry.id if case.name is None else str(case.name),
+            **({"input": case.input} if self.options.include_input else {}),
+            "annotations": case.annotations,
+            "expected": {"status": case.expected.status, **case.expected.model_dump(by_alias=True, exclude_unset=True)},
+            **({"judge": case.judge.model_dump()} if case.judge else {}),
+            **({"tags": case.tags} if case.tags else {}),
+            "metadata": case.metadata,
+            "runId": run_id(self.suite, self.label, entry.id),
+        }
+
+
+def make_plan(
+    project: Project,
+    given: Mapping[str, Any],
+    supervisor: Supervisor,
+    *,
+    dry_run: bool = False,
+    earlier: Plan | None = None,
+) -> Plan:
+    """`given` holds flags by name. With an `earlier` plan, what has not changed is not read or loaded again."""
+    settings = project.settings()
+    data = {str(path): file_digest(path) for path in data_files(project, settings)}
+    with Store(project.root, create=False) as store:
+        options = suite_options(project, settings, store, given)
+        assert options.suite and options.cases
+        workflow = project.resolve_workflow(workflow_of(project, store, options))
+        known = {entry.source: entry for entry in earlier.cases.entries} if earlier else None
+        cases = load_cases(options.cases, project.show(options.cases), known)
+        _check_suite_name(project, store, options.suite, options.cases)
+        selected = _select(cases.entries, options, store, earlier)
+    report_path = options.report or project.home / "evals" / f"{options.suite}{'.partial' * options.partial}.json"
+    if not dry_run:
+        check_report_path(report_path, force=options.force, inputs=(cases.path, workflow.path))
+    models = ModelSettings(
+        settings.model, options.agent_model, options.judge_provider, options.judge_model, settings.prices
+    )
+    judged = any(cases.entries[position].judged for position in selected)
+    request = Load(str(project.root), str(workflow.path), workflow.name, dict(os.environ), models, judged, dry_run)
+    same_data = earlier is not None and data.items() <= earlier.info.code.items()
+    info = supervisor.load(request, keep_warm=same_data)
+    info = info._replace(code=info.code | data)
+    patches: dict[str, str] = {}
+    if options.optimization:
+        info = info._replace(prompts=info.prompts | {str(options.optimization): file_digest(options.optimization)})
+        patches = load_patches(options.optimization, info, project)
+    _check_output_names(cases, info, project)
+    if options.max_cost and info.unpriced:
+        model = info.unpriced[0].partition(" at ")[0]
+        raise InvalidInput(
+            f"--max-cost needs a price for {model}. Add it to {SETTINGS_FILE}, in dollars for a million tokens:\n"
+            f'[prices]\n"{model}" = {{ input = 3, output = 15 }}'
+        )
+    label = slug(options.run_label or "", 24) or default_label()
+    return Plan(project, settings, options, options.suite, label, workflow, info, cases, selected, report_path, patches)
+
+
+def data_files(project: Project, settings: Settings) -> list[Path]:
+    """Files that no import reveals, but that a workflow's behaviour depends on."""
+    listed = (path for pattern in settings.watch for path in project.root.glob(project.show(project.root / pattern)))
+    inside = (file for path in listed for file in (path.rglob("*") if path.is_dir() else (path,)))
+    return [project.root / SETTINGS_FILE, *sorted(file.resolve() for file in inside if file.is_file())]
+
+
+def _check_suite_name(project: Project, store: Store, suite: str, cases: Path) -> None:
+    for last in suite_runs.history(store, suite, limit=1):
+        other = (project.root / last.cases_path).resolve()
+        if other != cases and other.is_file():
+            raise InvalidInput(f'The suite name "{suite}" belongs to {last.cases_path}. Name this suite with --suite.')
+
+
+def _select(entries: list[Entry], options: Options, store: Store, earlier: Plan | None) -> list[int]:
+    positions = list(range(len(entries)))
+    if options.case:
+        wanted, ids = {slug(name, 40) for name in options.case}, {entry.id for entry in entries}
+        for name in sorted(wanted - ids):
+            raise InvalidInput(f'--case: there is no case "{name}".{did_you_mean(name, ids)}')
+        positions = [position for position in positions if entries[position].id in wanted]
+    if options.tag:
+        tags = {tag for entry in entries for tag in entry.tags}
+        for name in sorted(set(options.tag) - tags):
+            raise InvalidInput(f'--tag: no case has the tag "{name}".{did_you_mean(name, tags)}')
+        positions = [position for position in positions if not set(options.tag).isdisjoint(entries[position].tags)]
+    if options.only_failed and earlier:
+        # A watched case stays in view once it is fixed.
+        red = {entry.id for entry in earlier.entries}
+        positions = [position for position in positions if entries[position].id in red]
+    elif options.only_failed:
+        verdicts = results.latest_verdicts(store, options.suite or "", {entries[position].id for position in positions})
+        positions = [p for p in positions if verdicts.get(entries[p].id, Verdict.PASS) != Verdict.PASS]
+    if not positions:
+        raise InvalidInput("--only-failed: no case is red." if options.only_failed else "No case fits the selection.")
+    if options.sample and options.sample < len(positions):
+        positions = sorted(random.Random(options.seed).sample(positions, options.sample))
+    return positions[: options.max_cases]
+
+
+def _check_output_names(cases: CaseFile, info: WorkflowInfo, project: Project) -> None:
+    """A name that is merely unknown may belong to a task that is made during the run."""
+    known = {RETURN_VALUE, *(task.name for task in info.tasks)}
+    renamed = {task.id: task.name for task in info.tasks if task.id not in known}
+    used = {name for entry in cases.entries for name in entry.outputs}
+    slips = {name: likely for name in used if (likely := renamed.get(name) or near_miss(name, known))}
+    problems = [
+        (line_of_key(entry.source, entry.line, name), f'no task has the output "{name}". Did you mean "{slips[name]}"?')
+        for entry in (cases.entries if slips else ())
+        for name in entry.outputs
+        if name in slips
+    ]
+    if problems:
+        raise invalid_cases(project.show(cases.path), problems)

@@ -1,0 +1,144 @@
+"""The report: upstream's format with our additions, streamed from the store so that its size costs no memory."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.files import replacing
+from smithers_tui.engine.jsontext import utf8
+from smithers_tui.engine.stats import wilson_interval
+from smithers_tui.engine.store import results
+from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.store.suite_runs import SuiteRun
+from smithers_tui.engine.suite.privacy import withheld
+from smithers_tui.engine.suite.results import OUTPUT_ASSERTIONS, CaseResult
+
+SCHEMA_VERSION = 1
+
+
+def check_report_path(path: Path, *, force: bool, inputs: Iterable[Path]) -> None:
+    """Refuses, before anything is spent, a path where the report could not or should not go."""
+    if path.resolve() in inputs:
+        raise InvalidInput(f"--report: {path} is an input of this run. Choose another path.")
+    if path.is_dir():
+        raise InvalidInput(f"--report: {path} is a folder. Name a file in it.")
+    if path.is_file() and not force and not _is_report(path):
+        raise InvalidInput(
+            f"{path} exists and is not a report. Pass --force to replace it, or choose another --report."
+        )
+    folder = next(parent for parent in path.resolve().parents if parent.exists())
+    if (path.is_file() or not path.exists()) and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InvalidInput(f"The report cannot be written to {path}: {folder} is not a writable folder.")
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(2048)
+    keys = (b'"suiteId"', b'"runLabel"', b'"startedAtMs"')
+    return not start or (start.lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"{") and all(key in start for key in keys))
+
+
+def write_report(store: Store, run: SuiteRun, path: Path) -> None:
+    with replacing(path) as file:
+        file.writelines(report_chunks(store, run))
+
+
+def shareable_results(store: Store, run: SuiteRun, *, red_only: bool = False) -> Iterator[CaseResult]:
+    """The run's results, less what its flags keep out of every export."""
+    include = _included(run)
+    return (withheld(result, **include) for result in results.case_results(store, run.id, red_only=red_only))
+
+
+def report_chunks(store: Store, run: SuiteRun) -> Iterator[bytes]:
+    yield _indented(report_head(store, run)).removesuffix(b"\n}") + b',\n  "results": ['
+    include, separator = _included(run), b"\n    "
+    for result in shareable_results(store, run):
+        yield separator + _indented(result_json(result, **include)).replace(b"\n", b"\n    ")
+        separator = b",\n    "
+    yield b"\n  ]\n}\n"
+
+
+def _included(run: SuiteRun) -> dict[str, bool]:
+    return {name: run.options.get(name, True) for name in ("include_output", "include_input")}
+
+
+def _indented(value: Any) -> bytes:
+    try:
+        return to_json(value, indent=2)
+    except PydanticSerializationError:
+        # Ten times slower, but it can write half of a surrogate pair.
+        return utf8(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def report_head(store: Store, run: SuiteRun) -> dict[str, Any]:
+    tally, info = run.tally, run.workflow
+    return {
+        "schemaVersion": SCHEMA_VERSION,
+        "suiteId": run.suite,
+        "runLabel": run.label,
+        "startedAtMs": run.started_at_ms,
+        "finishedAtMs": run.finished_at_ms,
+        "durationMs": run.duration_ms,
+        "workflowPath": run.workflow_path,
+        "casesPath": run.cases_path,
+        "reportPath": run.report_path,
+        "partial": bool(run.partial),
+        "gitCommit": run.git_commit,
+        "models": {task.id: task.model for task in info.tasks if task.model},
+        "judge": info.judge,
+        "standIns": info.stand_ins,
+        "notes": info.notes,
+        "prompts": info.templates,
+        "optimization": os.path.relpath(artifact, store.root)
+        if (artifact := run.options.get("optimization"))
+        else None,
+        **run.spend.to_json(),
+        "spending": {purpose: spend.to_json() for purpose, spend in run.spending.items()},
+        "summary": {
+            "total": tally.total,
+            "passed": tally.passed,
+            "failed": tally.failed + tally.inconclusive,
+            "inconclusive": tally.inconclusive,
+            "byStatus": results.count_by_status(store, run.id),
+            "durationMs": run.duration_ms,
+            "passRateInterval": wilson_interval(tally.passed, tally.passed + tally.failed),
+        },
+    }
+
+
+def result_json(result: CaseResult, *, include_output: bool = True, include_input: bool = True) -> dict[str, Any]:
+    grade, assertions = result.grade, []
+    for assertion in grade.assertions:
+        assertions.append(assertion.to_json())
+        if assertion.name in OUTPUT_ASSERTIONS:
+            assertions[-1]["actual"] = result.output if include_output else None
+    if grade.judgement:
+        assertions.append(grade.judgement.to_json())
+    data = {
+        "caseId": result.case_id,
+        "runId": result.run_id,
+        "expectedStatus": grade.assertions[0].expected,
+        "status": result.status,
+        "passed": result.passed,
+        "inconclusive": result.inconclusive,
+        "assertions": assertions,
+        "durationMs": round(result.duration_ms),
+        **({"input": result.input} if include_input else {}),
+        **({"output": result.output} if include_output else {}),
+        "metadata": result.metadata,
+        "caseDigest": result.digest,
+        "usage": result.usage.to_json(),
+    }
+    optional = {
+        "error": result.error and result.error.to_json(),
+        "fault": grade.fault and grade.fault.to_json(),
+        "tags": result.tags,
+        "reused": result.reused,
+        "repeats": result.repeats > 1 and {"total": result.repeats, "passed": result.passes, "flaky": result.flaky},
+    }
+    return data | {key: value for key, value in optional.items() if value}

@@ -1,0 +1,1 @@
+"""Workflows, their tasks, and the journal that makes a run durable."""

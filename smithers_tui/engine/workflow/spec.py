@@ -1,0 +1,32 @@
+"""What a runner is told about the runs that it is to make."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from smithers_tui.engine.tools.settings import ToolSettings
+from smithers_tui.engine.workflow.records import Attempt
+
+
+class RunSettings(NamedTuple):
+    """Shared by every run of a suite. `timeout` is in seconds; `patches` replace templates, by task id."""
+
+    max_concurrency: int = 4
+    timeout: float | None = None
+    patches: Mapping[str, str] = {}
+    metered: bool = False
+    tools: ToolSettings = ToolSettings()
+    allow_side_effects: bool = False
+
+
+class RunSpec(NamedTuple):
+    """One run. `key` is its row in the store, `run_id` its public name, and `uid` is unique anywhere.
+
+    `recorded` is this run's own journal so far. `reusable` holds results and replies of other runs, as
+    JSON text by reuse key.
+    """
+
+    key: int
+    uid: str
+    run_id: str
+    recorded: Sequence[Attempt] = ()
+    reusable: Mapping[str, str] = {}

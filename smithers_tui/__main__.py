@@ -1,0 +1,3 @@
+from smithers_tui.cli.main import main
+
+main()

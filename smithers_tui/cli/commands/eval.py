@@ -1,0 +1,27 @@
+from typing import Any
+
+import click
+
+from smithers_tui.cli import flags
+from smithers_tui.cli.session import supervising
+
+
+@click.command("eval")
+@flags.suite
+@flags.running
+@flags.evaluating
+@click.option("--baseline", type=flags.FILE, help="Fail only for what is worse than in this report.")
+@click.option("-n", "--dry-run", is_flag=True, help="Check and show the plan; run and write nothing.")
+@flags.output_format("jsonl")
+def command(dry_run: bool, watch: bool, poll: bool, style: str, **options: Any) -> int:
+    """Run a suite and write its report.
+
+    WORKFLOW is a path or an id in .smithers/workflows; it can be left out where the suite's workflow is known.
+    Exits 0 if all pass, 1 for a real failure, 4 for invalid input, and 5 if every red case is inconclusive.
+    """
+    with supervising() as supervisor:
+        from smithers_tui.cli import evaluating
+        from smithers_tui.engine.project import Project
+
+        run = evaluating.dry_run if dry_run else evaluating.evaluate
+        return run(Project.find(), flags.given(options), supervisor, style)

@@ -1,0 +1,34 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from smithers_tui.cli import flags, output
+
+
+@click.command("tui")
+@flags.suite
+@flags.running
+@flags.evaluating
+def command(watch: bool, poll: bool, **options: Any) -> int:
+    """Open the project in the terminal UI.
+
+    With a workflow, --cases or --suite, runs that suite at once. Other flags apply to every run.
+    """
+    if not output.has_terminal():
+        click.echo(click.get_current_context().get_help())
+        return 0
+    return open_tui(flags.given(options), watch=watch, poll=poll)
+
+
+def open_tui(given: dict[str, Any] | None = None, *, watch: bool = False, poll: bool = False) -> int:
+    from smithers_tui.engine.runner.nursery import Nursery
+
+    with Nursery() as nursery:
+        from smithers_tui.tui.app import SmithersApp
+        from smithers_tui.tui.launch import Launch
+
+        app = SmithersApp(Launch.checked(given or {}, watch=watch, poll=poll), nursery)
+        app.run()
+        return app.return_code or 0

@@ -1,0 +1,1 @@
+"""Results as styled lines, for the command line and the TUI alike."""

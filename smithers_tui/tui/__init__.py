@@ -1,0 +1,1 @@
+"""The Textual app. It draws events and store queries, and decides nothing."""

@@ -1,6 +1,6 @@
 """Who answers a task's prompt. These are descriptions; `models.py` makes the calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from smithers_tui.engine.agents.endpoints import ModelChoice
@@ -55,4 +55,36 @@ class FunctionAgent:
         return f"{'stand-in' if self.stand_in else 'function'}/{name}"
 
 
-AnyAgent = Agent | FunctionAgent
+class CliAgent:
+    """The logged-in `claude` or `codex` program, run in the tools' root under its own permission rules.
+
+    `args` are added to its command line, for instance to let it edit files. `timeout` is seconds for one answer.
+    """
+
+    def __init__(
+        self,
+        program: str,
+        *,
+        model: str | None = None,
+        instructions: str | None = None,
+        args: Sequence[str] = (),
+        fallback: "AnyAgent | None" = None,
+        timeout: float = 1500.0,
+    ) -> None:
+        if program not in ("claude", "codex"):
+            raise ValueError(f'CliAgent runs "claude" or "codex", not {program!r}')
+        if isinstance(args, str):
+            raise TypeError('args is a list of words, as in args=["--effort", "low"]')
+        self.program = program
+        self.model = model
+        self.instructions = instructions
+        self.args = tuple(args)
+        self.fallback = fallback
+        self.timeout = timeout
+
+    @property
+    def label(self) -> str:
+        return f"{self.program}-cli/{self.model or 'default'}"
+
+
+AnyAgent = Agent | FunctionAgent | CliAgent

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from smithers_tui.engine.agents.agent import Agent, FunctionAgent
+    from smithers_tui.engine.agents.agent import Agent, CliAgent, FunctionAgent
     from smithers_tui.engine.errors import HarnessFault, InvalidInput, SmithersError, TaskFailed
     from smithers_tui.engine.suite.api import run_suite
     from smithers_tui.engine.workflow.attempt import current_task
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "CliAgent",
     "FunctionAgent",
     "HarnessFault",
     "InvalidInput",
@@ -29,7 +30,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "agents.agent": ("Agent", "FunctionAgent"),
+    "agents.agent": ("Agent", "CliAgent", "FunctionAgent"),
     "errors": ("HarnessFault", "InvalidInput", "SmithersError", "TaskFailed"),
     "suite.api": ("run_suite",),
     "workflow.attempt": ("current_task",),

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from provider import Provider
+from pytest_textual_snapshot import SVGImageExtension
 
 from smithers_tui.cli import main
 from smithers_tui.engine.runner import nursery as nursery_module
@@ -21,6 +22,10 @@ from smithers_tui.engine.runner.nursery import Nursery
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=200)
 settings.load_profile("seeded")
+
+SVGImageExtension.dirname = classmethod(
+    lambda cls, *, test_location: str(Path(__file__).parents[1] / "snapshots" / test_location.basename)
+)
 
 HEADER = """\
 import asyncio, os, sys, time
@@ -133,10 +138,21 @@ def nurseries():
         Nursery.close(nursery)
 
 
+@pytest.fixture(scope="session")
+def logged_out_clis(tmp_path_factory):
+    """Hides any real claude or codex behind programs that are not logged in."""
+    folder = tmp_path_factory.mktemp("bin")
+    for name in ("claude", "codex"):
+        (folder / name).write_text("#!/bin/sh\nexit 1\n")
+        (folder / name).chmod(0o755)
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
+def clean_environment(monkeypatch, logged_out_clis):
+    monkeypatch.setenv("PATH", f"{logged_out_clis}{os.pathsep}{os.environ['PATH']}")
     for name in os.environ:
-        if re.search(r"^SMITHERS_|_API_KEY$|_AUTH_TOKEN$|_API_BASE$|_BASE_URL$|^NO_COLOR$|^VISUAL$|^PAGER$", name):
+        if re.search(r"(?i)^SMITHERS_|_(API_KEY|AUTH_TOKEN|API_BASE|BASE_URL|PROXY)$|^(NO_COLOR|VISUAL|PAGER)$", name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("STAND_IN_SECONDS", "0")
 

@@ -5,15 +5,17 @@ from typing import Any
 
 from smithers_tui.cli import output
 from smithers_tui.cli.progress import ProgressBar
-from smithers_tui.engine.errors import Stopped
+from smithers_tui.engine.compare.gate import Gate
+from smithers_tui.engine.jsontext import dumps
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.store.database import Store
-from smithers_tui.engine.store.suite_runs import State, SuiteRun
-from smithers_tui.engine.suite.execution import execute
-from smithers_tui.engine.suite.plan import Plan, make_plan
+from smithers_tui.engine.store.suite_runs import SuiteRun
+from smithers_tui.engine.suite.evaluation import evaluate_plan
+from smithers_tui.engine.suite.plan import make_plan
 from smithers_tui.engine.suite.report import report_chunks, shareable_results
 from smithers_tui.engine.workflow.records import Fault
+from smithers_tui.text.comparisons import gate_lines
 from smithers_tui.text.exit_codes import Exit, for_verdict
 from smithers_tui.text.lines import BLANK, Line, indented, line
 from smithers_tui.text.plans import note_lines, plan_lines
@@ -38,42 +40,36 @@ def dry_run(project: Project, flags: dict[str, Any], supervisor: Supervisor, sty
 
 def evaluate(project: Project, flags: dict[str, Any], supervisor: Supervisor, style: str) -> Exit:
     plan = make_plan(project, flags, supervisor)
-    run = run_with_progress(plan, supervisor)
-    print_run(project, run, style)
-    return for_verdict(run.tally.verdict)
-
-
-def run_with_progress(plan: Plan, supervisor: Supervisor) -> SuiteRun:
     output.show(note_lines(plan.info), err=True)
     with ProgressBar() as bar:
-        run = execute(plan, supervisor, bar)
-    if run.state != State.FINISHED:
-        raise Stopped(f"Stopped after {run.tally.done} of {run.tally.total} cases. They are kept in the store.")
-    return run
+        run, gate = evaluate_plan(plan, supervisor, bar)
+    print_run(project, run, style, gate)
+    return for_verdict(gate.verdict if gate else run.tally.verdict)
 
 
-def print_run(project: Project, run: SuiteRun, style: str) -> None:
+def print_run(project: Project, run: SuiteRun, style: str, gate: Gate | None = None) -> None:
     with Store(project.root) as store:
         if style == "text":
             output.show([*red_lines(store, run), *summary_lines(run)])
+            output.show([BLANK, *gate_lines(gate)] if gate else [])
             return
         chunks = report_chunks(store, run)
         output.stream([b'{"eval": '])
-        output.stream(chunk.replace(b"\n", b"") for chunk in chunks) if style == "jsonl" else output.stream(chunks)
-        output.stream([b"}\n"])
+        output.stream((chunk.replace(b"\n", b"") for chunk in chunks) if style == "jsonl" else chunks)
+        output.stream([f', "baseline": {dumps(gate.to_json())}}}\n'.encode() if gate else b"}\n"])
 
 
-def red_lines(store: Store, run: SuiteRun, only: set[str] | None = None) -> list[Line]:
+def red_lines(store: Store, run: SuiteRun, *, fresh_only: bool = False) -> list[Line]:
     """Each red case and why. A fault that hits many cases is explained once."""
     lines: list[Line] = []
     explained: set[Fault] = set()
-    reds = (result for result in shareable_results(store, run, red_only=True) if only is None or result.case_id in only)
+    reds = shareable_results(store, run, red_only=True, fresh_only=fresh_only)
     for result in islice(reds, MAX_REDS_SHOWN):
         fault = result.grade.fault
         note = f"  {fault.code}, as above" if fault and fault in explained else f"  {headline(result)}"
         lines.append(line((result.case_id, "bold"), (note, "dim"), lead=[badge(result.grade.verdict)]))
         if fault not in explained:
-            lines += [*indented(result_lines(result, only_red=True, spaced=False), 2), BLANK]
+            lines += [*indented(result_lines(result, only_red=True), 2), BLANK]
         if fault:
             explained.add(fault)
     if next(reds, None):

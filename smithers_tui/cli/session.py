@@ -20,5 +20,6 @@ def supervising() -> Iterator[Supervisor]:
     with Nursery() as nursery:
         from smithers_tui.engine.runner.supervisor import Supervisor
 
-        with Supervisor(nursery) as supervisor, output.stopping_on_signals(supervisor.stop.set):
+        supervisor = Supervisor(nursery)
+        with output.stopping_on_signals(supervisor.stop.set), supervisor:
             yield supervisor

@@ -20,10 +20,11 @@ BLOCK_LINES = 300
 
 
 class Line(NamedTuple):
-    """If `spans` wrap, the later rows start where they did, after `lead`."""
+    """If `spans` wrap, the later rows start where they did, after `lead`. With `clip`, there is only one row."""
 
     spans: tuple[Span, ...] = ()
     lead: tuple[Span, ...] = ()
+    clip: bool = False
 
     @property
     def plain(self) -> str:

@@ -54,7 +54,7 @@ def headline(result: CaseResult) -> str:
     return text
 
 
-def result_lines(result: CaseResult, *, only_red: bool = False, spaced: bool = True) -> list[Line]:
+def result_lines(result: CaseResult, *, only_red: bool = False, passing_last: bool = False) -> list[Line]:
     """Assertions first and the judge second. A fault stands in place of diffs that would only mislead."""
     grade, judgement = result.grade, result.grade.judgement
     if grade.fault and not (judgement and judgement.fault):
@@ -63,9 +63,11 @@ def result_lines(result: CaseResult, *, only_red: bool = False, spaced: bool = T
     parts = [_assertion_lines(assertion, result) for assertion in shown]
     if judgement and not (only_red and (judgement.passed or not judgement.called)):
         parts.append(_judge_lines(judgement))
+    if passing_last:
+        parts.sort(key=lambda part: part[0].lead[-1][1] not in ("fail", "incon"))
     lines: list[Line] = []
     for index, part in enumerate(parts):
-        apart = spaced and index > 0 and max(len(part), len(parts[index - 1])) > 1
+        apart = not only_red and index > 0 and max(len(part), len(parts[index - 1])) > 1
         lines += [BLANK] * apart + part
     return lines
 

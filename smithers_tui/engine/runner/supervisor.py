@@ -2,6 +2,7 @@
 
 import select
 import time
+from contextlib import ExitStack
 from threading import Event
 from typing import Self
 
@@ -33,13 +34,21 @@ class Supervisor:
         self.runner: Runner | None = None
         self.info: WorkflowInfo | None = None
         self.request: Load | None = None
+        # Work that goes on in the background, such as scoring, and is waited for at exit.
+        self.cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.discard()
-        self.nursery.close()
+        try:
+            self.cleanup.close()
+        finally:
+            self.nursery.close()
 
     def discard(self) -> None:
         if self.runner:

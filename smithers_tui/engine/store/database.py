@@ -34,10 +34,10 @@ class Store:
     With `create=False`, a project that has no store gets an empty one in memory, and nothing is written.
     """
 
-    def __init__(self, root: Path, *, create: bool = True) -> None:
+    def __init__(self, root: Path, *, create: bool = True, memory: bool = False) -> None:
         self.root = root
         self.path = store_path(root)
-        self.on_disk = create or self.path.exists()
+        self.on_disk = not memory and (create or self.path.exists())
         try:
             self._open()
         except (sqlite3.Error, OSError) as error:
@@ -74,6 +74,14 @@ class Store:
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         self.close()
         if isinstance(error, sqlite3.Error):
+            raise self._explain(error) from None
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """The same messages, for a store that stays open."""
+        try:
+            yield
+        except sqlite3.Error as error:
             raise self._explain(error) from None
 
     def close(self) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from smithers_tui.engine.store.database import Store
-from smithers_tui.engine.suite.cases import meaning_digest
 from smithers_tui.engine.suite.results import CaseResult, Grade, Row
 from smithers_tui.engine.workflow.records import RunRecord
 
@@ -13,7 +12,7 @@ _ROW = ", ".join(Row._fields)
 _PUT_ROW = f"insert or replace into results (suite_run, {_ROW}) values (?{', ?' * len(Row._fields)})"
 _RECORD = ", ".join(f"runs.{name}" for name in RunRecord._fields)
 _DETAIL = f"""
-    select case_id, passes, repeats, flaky, reused, run_id, grade_json, source, {_RECORD}
+    select case_id, meaning, passes, repeats, flaky, reused, run_id, grade_json, source, {_RECORD}
     from results join grades on grades.id = grade_id join runs on runs.key = results.run_key join cases using (digest)
     where results.suite_run = ?
 """
@@ -74,9 +73,11 @@ def case_result(store: Store, suite_run: int, position: int) -> CaseResult | Non
     return _result(found) if found else None
 
 
-def case_results(store: Store, suite_run: int, *, red_only: bool = False) -> Iterator[CaseResult]:
-    """The run's own graded cases, in order, one at a time."""
-    only = "and verdict != 'pass'" if red_only else ""
+def case_results(
+    store: Store, suite_run: int, *, red_only: bool = False, fresh_only: bool = False
+) -> Iterator[CaseResult]:
+    """The run's own graded cases, in order, one at a time. Fresh ones were graded by this very run."""
+    only = "and verdict != 'pass' " * red_only + "and grades.suite_run = results.suite_run" * fresh_only
     return map(_result, store.execute(f"{_DETAIL} and not carried {only} order by results.position", (suite_run,)))
 
 
@@ -86,7 +87,7 @@ def count_by_status(store: Store, suite_run: int) -> dict[str, int]:
 
 
 def _result(found: tuple[Any, ...]) -> CaseResult:
-    case_id, passes, repeats, flaky, reused, run_id, grade, source, *rest = found
+    case_id, meaning, passes, repeats, flaky, reused, run_id, grade, source, *rest = found
     record, case = RunRecord(*rest), json.loads(source)
     outcome = record.outcome()
     return CaseResult(
@@ -106,5 +107,19 @@ def _result(found: tuple[Any, ...]) -> CaseResult:
         flaky=bool(flaky),
         reused=bool(reused),
         log=record.log,
-        digest=meaning_digest(case),
+        meaning=meaning,
     )
+
+
+def cases_containing(store: Store, suite_run: int, text: str) -> set[str]:
+    """The digests of this run's cases whose text has `text`, which is in lower case."""
+    query = "select digest from results join cases using (digest) where suite_run = ? and instr(lower(source), ?)"
+    return {digest for (digest,) in store.execute(query, (suite_run, text))}
+
+
+def place_of_run(store: Store, run_key: int) -> tuple[int, int] | None:
+    """The suite run and position of a run that was a case."""
+    owner = "select suite_run from runs where key = ?"
+    query = f"select suite_run, position from results where suite_run = ({owner}) and run_key = ?"
+    place: tuple[int, int] | None = store.execute(query, (run_key, run_key)).fetchone()
+    return place

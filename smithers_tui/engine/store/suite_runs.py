@@ -22,11 +22,15 @@ class State(StrEnum):
 
 
 class Kind(StrEnum):
-    """A trial runs patched prompts or repeats a case, so it says nothing about the suite as it stands."""
+    """A trial runs patched prompts or repeats a case, so it says nothing about the suite as it stands.
+
+    A report is read from its file, and lives only in memory.
+    """
 
     EVAL = "eval"
     WATCH = "watch"
     TRIAL = "trial"
+    REPORT = "report"
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from smithers_tui.engine.compare.gate import Gate
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.store import results
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import SuiteRun
+from smithers_tui.engine.suite.evaluation import evaluate_plan
 from smithers_tui.engine.suite.events import Listener
-from smithers_tui.engine.suite.execution import execute
 from smithers_tui.engine.suite.plan import make_plan
 from smithers_tui.engine.suite.results import CaseResult, Tally, Verdict
 
@@ -23,6 +24,7 @@ T = TypeVar("T")
 class SuiteResult:
     project: Project
     run: SuiteRun
+    baseline: Gate | None = None
 
     @property
     def summary(self) -> Tally:
@@ -30,7 +32,7 @@ class SuiteResult:
 
     @property
     def passed(self) -> bool:
-        return self.run.tally.verdict == Verdict.PASS
+        return (self.baseline or self.run.tally).verdict == Verdict.PASS
 
     @property
     def report_path(self) -> Path | None:
@@ -70,6 +72,6 @@ async def run_suite(
 
     def work(supervisor: Supervisor) -> SuiteResult:
         plan = make_plan(project, {**flags, "workflow": workflow}, supervisor)
-        return SuiteResult(project, execute(plan, supervisor, on_events))
+        return SuiteResult(project, *evaluate_plan(plan, supervisor, on_events))
 
     return await supervised(work)

@@ -1,5 +1,7 @@
 """A limit on spending, asked before every model call. One budget can span many suite runs."""
 
+from threading import Lock
+
 from smithers_tui.engine.workflow.records import NO_SPEND, Spend
 
 
@@ -9,6 +11,7 @@ class Budget:
     def __init__(self, max_cost: float | None = None) -> None:
         self.max_cost = max_cost
         self.spent = NO_SPEND
+        self._lock = Lock()
 
     @property
     def limited(self) -> bool:
@@ -22,4 +25,5 @@ class Budget:
         return not self.exhausted
 
     def charge(self, purpose: str, spend: Spend) -> None:
-        self.spent = self.spent.plus(spend)
+        with self._lock:
+            self.spent = self.spent.plus(spend)

@@ -12,7 +12,7 @@ from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.files import decode, read_bytes
 from smithers_tui.engine.jsontext import STRICT, DuplicateKey, digest, dumps, encodable, members, skip_space
 from smithers_tui.engine.suite.case_checks import MAX_DEPTH, Problem, depth, meaning_problems, shape_problems
-from smithers_tui.engine.suite.cases import NOTES, Case, parse_case
+from smithers_tui.engine.suite.cases import NOTES, Case, meaning_digest, parse_case
 from smithers_tui.engine.suite.differences import output_names
 from smithers_tui.engine.suite.slugs import slug
 
@@ -26,7 +26,8 @@ _TOO_DEEP = f"the case is nested more than {MAX_DEPTH} levels deep."
 class Entry(NamedTuple):
     """A checked case, kept as its text so that a large suite stays small in memory.
 
-    `digest` changes with any edit; `run_digest` only with an edit that could change what the workflow does.
+    `digest` changes with any edit; `run_digest` only with an edit that could change what the workflow does;
+    `meaning` with that, or with an edit to what is checked.
     """
 
     id: str
@@ -35,6 +36,7 @@ class Entry(NamedTuple):
     source: str
     digest: str
     run_digest: str
+    meaning: str
     tags: tuple[str, ...]
     judged: bool
     outputs: tuple[str, ...]
@@ -78,6 +80,12 @@ def load_cases(path: Path, shown: str, known: Mapping[str, Entry] | None = None)
     if not entries:
         raise InvalidInput(f'{shown} has no cases. Add a line such as {{"id": "first", "input": {{}}}}.')
     return CaseFile(path, digest(data), list(entries.values()))
+
+
+def line_of_case(path: Path, case_id: str) -> int | None:
+    with suppress(InvalidInput):
+        return next((entry.line for entry in load_cases(path, str(path)).entries if entry.id == case_id), None)
+    return None
 
 
 def invalid_cases(shown: str, problems: list[tuple[int, str]]) -> InvalidInput:
@@ -176,13 +184,14 @@ def _entry(span: _Span, position: int, problems: list[tuple[int, str]]) -> Entry
     if found or case is None or data is None:
         problems.extend((line_of_key(span.source, span.line, key), message) for key, message in found)
         return None
-    run = {key: value for key, value in data.items() if key in Case.model_fields and key not in _NOT_RUN}
+    run = {key: value for key, value in data.items() if key in Case.model_fields and key not in _NOT_RUN and value}
     outputs = (*output_names(case.expected.output_contains), *output_names(case.expected.output))
     return Entry(
         case_id,
         *span,
         digest=digest(span.source),
         run_digest=digest(dumps(run)),
+        meaning=meaning_digest(run, case),
         tags=tuple(case.tags),
         judged=case.judge is not None,
         outputs=outputs,

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from smithers_tui.engine.jsontext import digest
 
 NOTES = ("id", "name", "metadata", "annotations", "tags")
+_SORTED = json.JSONEncoder(sort_keys=True)
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 StatusName = Literal[
     "finished", "continued", "failed", "cancelled", "waiting-approval", "waiting-event", "waiting-timer"
@@ -53,10 +54,11 @@ class Case(Strict):
         return next(filter(None, given), f"case-{position + 1:03}")
 
 
-def meaning_digest(data: dict[str, Any]) -> str:
-    """Changes with what a case runs or checks, and not with its layout, name or notes."""
-    meant = {key: value for key, value in data.items() if key in Case.model_fields and key not in NOTES and value}
-    return digest(json.dumps(meant, sort_keys=True))
+def meaning_digest(run: dict[str, Any], case: Case) -> str:
+    """`run` holds the keys that reach the workflow. Layout, names, notes and spelled-out defaults change nothing."""
+    expected = {name: getattr(case.expected, name) for name in ("status", *case.expected.model_fields_set)}
+    judge = case.judge and (case.judge.instructions, case.judge.threshold)
+    return digest(_SORTED.encode([run, expected, judge]))
 
 
 def parse_case(data: Any) -> Case:

@@ -99,3 +99,15 @@ def workflow_of(project: Project, store: Store, options: Options) -> str:
         return str((named or workflows)[0])
     found = f"Pick one of: {', '.join(map(project.show, workflows))}." if workflows else "`smithers init` makes one."
     raise NoWorkflow(f'Which workflow does the suite "{options.suite}" test? {found}')
+
+
+def estimate(store: Store, options: Options, cases: int | None = None) -> float | None:
+    """Dollars for this many cases, by default the suite's, at the rate of its last plain run."""
+    runs = [run for run in suite_runs.history(store, options.suite or "", limit=50) if run.kind == suite_runs.Kind.EVAL]
+    priced = next((run for run in runs if run.tally.done and run.spend.cost_usd is not None), None)
+    if priced is None:
+        return None
+    each = priced.spend.priced_usd / priced.tally.done / priced.options.get("repeat", 1)
+    size = next((run.tally.total for run in runs if not run.partial), priced.tally.total)
+    count: int = min(cases or size, options.sample or size, options.max_cases or size)
+    return float(each * options.repeat * count)

@@ -38,7 +38,7 @@ class Agenda:
 
 
 def blank_row(position: int, entry: Entry) -> Row:
-    return Row(position, entry.id, entry.line, "\n".join(entry.tags), entry.digest, entry.run_digest)
+    return Row(position, entry.id, entry.line, "\n".join(entry.tags), entry.digest, entry.run_digest, entry.meaning)
 
 
 def fresh_agenda(plan: Plan, beside: list[Row] | None = None) -> Agenda:

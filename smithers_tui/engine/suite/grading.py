@@ -39,7 +39,7 @@ def check(case: Case, outcome: Outcome) -> Grade:
     if outcome.timed_out and assertions[0].passed:
         assertions.append(Assertion("timeout", False, "an end in time", outcome.error and outcome.error.message))
     fault = next((fault for fault in faults if not _is_expected(fault, expected)), None)
-    return _decide(tuple(assertions), None, fault, outcome)
+    return decide(tuple(assertions), None, fault, outcome)
 
 
 def needs_judge(case: Case, grade: Grade, outcome: Outcome) -> bool:
@@ -53,7 +53,7 @@ def with_judgement(case: Case, grade: Grade, outcome: Outcome, judgement: Judgem
     if judgement is None:
         why = "the run met a harness fault" if grade.fault else "the run missed its expected status"
         judgement = Judgement(case.judge.instructions, case.judge.threshold, 0, f"Not judged: {why}.", called=False)
-    return _decide(grade.assertions, judgement, grade.fault, outcome)
+    return decide(grade.assertions, judgement, grade.fault, outcome)
 
 
 def _from_differences(name: str, expected: Any, differences: list[Difference]) -> Assertion:
@@ -71,7 +71,7 @@ def _is_expected(fault: Fault, expected: Expected) -> bool:
     return fault.code in re.sub(r"\W+", "_", needle).upper() or (bool(fault.type) and fault.type in needle)
 
 
-def _decide(
+def decide(
     assertions: tuple[Assertion, ...], judgement: Judgement | None, fault: Fault | None, outcome: Outcome
 ) -> Grade:
     failed = next((assertion for assertion in assertions if not assertion.passed), None)

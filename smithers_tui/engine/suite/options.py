@@ -13,7 +13,7 @@ from smithers_tui.engine.tools.settings import ToolSettings
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-PATHS = ("cases", "report", "log_dir", "baseline", "root", "optimization")
+PATHS = ("cases", "report", "log_dir", "baseline", "root", "optimization", "junit", "markdown", "html")
 
 
 class Options(BaseModel):
@@ -30,6 +30,9 @@ class Options(BaseModel):
     timeout: Positive = 1800
     max_cost: Positive | None = None
     repeat: Count = 1
+
+    resume: bool = False
+    stubs: dict[str, Any] = {}
 
     max_cases: Count | None = None
     case: Names = ()
@@ -57,6 +60,9 @@ class Options(BaseModel):
     log: bool | None = None
     log_dir: Path | None = None
     baseline: Path | None = None
+    junit: Path | None = None
+    markdown: Path | None = None
+    html: Path | None = None
 
     @property
     def partial(self) -> bool:

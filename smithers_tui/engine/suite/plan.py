@@ -29,7 +29,10 @@ from smithers_tui.engine.workflow.records import RETURN_VALUE
 
 @dataclass(frozen=True)
 class Plan:
-    """`selected` are positions in the case file. The supervisor that made the plan holds its workflow, loaded."""
+    """`selected` are positions in the case file; `data` holds the digests of `data_files`.
+
+    The supervisor that made the plan holds its workflow, loaded.
+    """
 
     project: Project
     settings: Settings
@@ -42,6 +45,7 @@ class Plan:
     selected: list[int]
     report_path: Path
     patches: dict[str, str]
+    data: dict[str, str]
 
     @property
     def entries(self) -> list[Entry]:
@@ -108,7 +112,7 @@ def make_plan(
     )
     judged = any(cases.entries[position].judged for position in selected)
     request = Load(str(project.root), str(workflow.path), workflow.name, dict(os.environ), models, judged, dry_run)
-    same_data = earlier is not None and data.items() <= earlier.info.code.items()
+    same_data = earlier is not None and data == earlier.data
     info = supervisor.load(request, keep_warm=same_data)
     info = info._replace(code=info.code | data)
     patches: dict[str, str] = {}
@@ -123,7 +127,9 @@ def make_plan(
             f'[prices]\n"{model}" = {{ input = 3, output = 15 }}'
         )
     label = slug(options.run_label or "", 24) or default_label()
-    return Plan(project, settings, options, options.suite, label, workflow, info, cases, selected, report_path, patches)
+    return Plan(
+        project, settings, options, options.suite, label, workflow, info, cases, selected, report_path, patches, data
+    )
 
 
 def data_files(project: Project, settings: Settings) -> list[Path]:

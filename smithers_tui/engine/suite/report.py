@@ -48,10 +48,10 @@ def write_report(store: Store, run: SuiteRun, path: Path) -> None:
         file.writelines(report_chunks(store, run))
 
 
-def shareable_results(store: Store, run: SuiteRun, *, red_only: bool = False) -> Iterator[CaseResult]:
+def shareable_results(store: Store, run: SuiteRun, **only: bool) -> Iterator[CaseResult]:
     """The run's results, less what its flags keep out of every export."""
     include = _included(run)
-    return (withheld(result, **include) for result in results.case_results(store, run.id, red_only=red_only))
+    return (withheld(result, **include) for result in results.case_results(store, run.id, **only))
 
 
 def report_chunks(store: Store, run: SuiteRun) -> Iterator[bytes]:
@@ -131,7 +131,7 @@ def result_json(result: CaseResult, *, include_output: bool = True, include_inpu
         **({"input": result.input} if include_input else {}),
         **({"output": result.output} if include_output else {}),
         "metadata": result.metadata,
-        "caseDigest": result.digest,
+        "caseDigest": result.meaning,
         "usage": result.usage.to_json(),
     }
     optional = {

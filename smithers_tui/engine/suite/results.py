@@ -141,6 +141,7 @@ class Row(NamedTuple):
     tags: str
     digest: str
     run_digest: str
+    meaning: str
     verdict: str | None = None
     why: str = ""
     cause: str = ""
@@ -183,7 +184,7 @@ class CaseResult:
     flaky: bool = False
     reused: bool = False
     log: str = ""
-    digest: str = ""
+    meaning: str = ""
 
     @property
     def passed(self) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 from smithers_tui.engine.agents.calls import Call
 from smithers_tui.engine.jsontext import digest
+from smithers_tui.engine.scoring.definition import Scorer, bind
 from smithers_tui.engine.secrets import mask_json, stored, unmask_json
 from smithers_tui.engine.workflow.records import NO_SPEND, Attempt, AttemptState, Failure, now_ms
 
@@ -33,7 +34,7 @@ class TaskOptions(TypedDict, total=False):
     retries: int
     backoff: float
     timeout: float | None
-    scorers: Mapping[str, Any] | None
+    scorers: Mapping[str, Scorer] | None
     side_effect: bool
 
 
@@ -49,7 +50,7 @@ class Step:
         retries: int = 0,
         backoff: float = 1.0,
         timeout: float | None = None,
-        scorers: Mapping[str, Any] | None = None,
+        scorers: Mapping[str, Scorer] | None = None,
         side_effect: bool = False,
     ) -> None:
         if not isinstance(id, str) or not id:
@@ -61,11 +62,12 @@ class Step:
         self.retries = retries
         self.backoff = backoff
         self.timeout = timeout
-        self.scorers = dict(scorers or {})
         self.side_effect = side_effect
         self.path, self.line = place
         declared = DECLARING.get()
         self.declared = declared is not None
+        self.scorers_json = bind(id, scorers, declared=self.declared)
+        self.scorers = dict(scorers or {})
         if declared is not None:
             declared.append(self)
 
@@ -161,6 +163,7 @@ class Scope:
             reused=self._reused or (bool(self.calls) and all(call.reused for call in self.calls)),
             # Reusing a task that calls others would skip them, and lose their rows.
             reuse_key=None if self.has_children else self._reuse_key,
+            scorers_json=self.call.step.scorers_json,
         )
 
 

@@ -37,6 +37,8 @@ class WorkflowInfo(NamedTuple):
     prompts: dict[str, str]
     setup: str
     needs_litellm: bool = False
+    tools: Sequence[str] = ()
+    sandbox: str | None = None
 
     @property
     def models(self) -> list[str]:

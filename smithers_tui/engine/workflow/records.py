@@ -140,6 +140,7 @@ class Attempt(NamedTuple):
     cost_usd: float | None = 0.0
     reused: bool = False
     reuse_key: str | None = None
+    scorers_json: str | None = None
 
 
 class Outcome(NamedTuple):

@@ -37,7 +37,7 @@ class Task(Step, Generic[T]):
         **options: Unpack[TaskOptions],
     ) -> None:
         if not isinstance(agent, AnyAgent):
-            raise TypeError(f"task {id}: agent must be an Agent or a FunctionAgent, not {type(agent).__name__}")
+            raise TypeError(f"task {id}: agent must be an Agent, a FunctionAgent or a CliAgent")
         caller = sys._getframe(1)
         self.agent = agent
         self.prompt = load_prompt(prompt, caller.f_code.co_filename, caller.f_lineno)

@@ -76,6 +76,7 @@ create table results (
     tags text not null,
     digest text not null references cases,
     run_digest text not null,
+    meaning text not null,
     verdict text,
     why text not null,
     cause text not null,

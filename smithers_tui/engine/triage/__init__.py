@@ -1,0 +1,1 @@
+"""The loop from a failure to its fix: watching, reusing, accepting and trying."""

@@ -15,6 +15,7 @@ def command(watch: bool, poll: bool, **options: Any) -> int:
     """Open the project in the terminal UI.
 
     With a workflow, --cases or --suite, runs that suite at once. Other flags apply to every run.
+    With a report file in place of the workflow, opens that report.
     """
     if not output.has_terminal():
         click.echo(click.get_current_context().get_help())
@@ -31,4 +32,4 @@ def open_tui(given: dict[str, Any] | None = None, *, watch: bool = False, poll: 
 
         app = SmithersApp(Launch.checked(given or {}, watch=watch, poll=poll), nursery)
         app.run()
-        return app.return_code or 0
+        return int(app.return_code or 0)

@@ -1,0 +1,324 @@
+"""Screen 2: a suite run, live or stored, and the triage of its red cases."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from textual import events
+
+from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.store import results, suite_runs
+from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.suite.results import Row
+from smithers_tui.engine.triage.accept import Edit, propose_accept
+from smithers_tui.engine.triage.actions import regrade_agenda
+from smithers_tui.text.edits import edit_lines
+from smithers_tui.text.lines import Line, Span, block, line
+from smithers_tui.text.plans import eval_command
+from smithers_tui.tui.dialogs import Confirm, Picker
+from smithers_tui.tui.keys import Key
+from smithers_tui.tui.page import Page
+from smithers_tui.tui.run_view import RunView
+from smithers_tui.tui.screens.case_detail import CaseDetail, group_lines
+from smithers_tui.tui.screens.case_list import CaseList
+from smithers_tui.tui.screens.run_status import banner_lines, status_items
+from smithers_tui.tui.widgets.bar import Items
+from smithers_tui.tui.workbench import Workbench, only
+
+TICK_SECONDS = 0.5
+
+
+class RunPage(Page):
+    TABS = ("Result", "Tasks", "Output", "Input")
+    FILTER_HINT = "text  is:fail  is:incon  is:flaky  tag:NAME  -word"
+    KEYS = (
+        Key("x", "stop", "Stop the run, keeping what has finished", "stop"),
+        Key("n", "next(1)", "Go to the next red case", "next red"),
+        Key("r", "rerun", "Rerun the case, or the group", "rerun"),
+        Key("f", "rerun_reds", "Rerun the red and unfinished cases", "reds"),
+        Key("R", "rerun_all", "Rerun every case", "all"),
+        Key("w", "watch", "Watch the files and redo what each save affects, or stop watching", "watch"),
+        Key("e", "edit", "Open $EDITOR at the case; on the Tasks tab, at the prompt", "edit"),
+        Key("t", "try", "Edit a task's prompt here and try it", "try"),
+        Key("a", "accept", "Accept the actual value as expected", "accept"),
+        Key("m", "group", "Group the red cases by cause, or list every case", "group"),
+        Key("c", "app.show('compare')", "Compare with the baseline, or with the run before", "compare"),
+        Key("u", "undo", "Undo the last accept"),
+        Key("b", "baseline", "Pin this run as the baseline, or unpin it"),
+        Key("O", "optimize", "Optimize the suite's prompts"),
+    )
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cases: CaseList | None = None
+        self.grouped = False
+        self._following = True
+        self._arranged = 0
+        self._detail: CaseDetail | None = None
+        self._accepted: list[Edit] = []
+        self.drafts: dict[tuple[str, str], str] = {}
+
+    @property
+    def bench(self) -> Workbench:
+        return self.smithers.bench
+
+    @property
+    def view(self) -> RunView:
+        if self.bench.view is None:
+            raise InvalidInput("No run is open. Pick a suite on screen 1.")
+        return self.bench.view
+
+    @property
+    def store(self) -> Store:
+        return (self.cases and self.cases.view.store) or self.smithers.store
+
+    @property
+    def row(self) -> Row | None:
+        return self.cases.row(self.rows.cursor) if self.cases else None
+
+    @property
+    def case(self) -> CaseDetail:
+        if self.cases is None or (row := self.row) is None:
+            raise InvalidInput("No case is selected.")
+        if self._detail is None or self._detail.row is not row or self._detail.view is not self.cases.view:
+            self._detail = CaseDetail(self.store, self.cases.view, row)
+        return self._detail
+
+    def on_mount(self) -> None:
+        self.set_interval(TICK_SECONDS, self._tick)
+
+    def _tick(self) -> None:
+        """Clocks move even when no event comes; a run that another process owns sends none at all."""
+        view = self.bench.view
+        if not (self.is_active and view and view.live):
+            return
+        with self.smithers.explaining():
+            if not self.bench.working:
+                self.bench.show(
+                    RunView.stored(self.store, suite_runs.suite_run(self.store, view.run.id)), self.bench.flags
+                )
+            elif self.row and self.row.position in view.running and self.TABS[self.tab] == "Tasks":
+                self.show_detail(keep_place=True)
+            if self._arranged != view.tally.done:
+                self._arrange(afresh=self._following)
+        self.status.refresh()
+
+    def on_key(self, event: events.Key) -> None:
+        self._following = False
+
+    def on_mouse_down(self) -> None:
+        self._following = False
+
+    def follow(self) -> None:
+        """Until the user takes over, the cursor goes to the first failure."""
+        self._following = True
+        self.reload()
+
+    def select(self, position: int) -> None:
+        self._following, self.wanted, self.attention, self.grouped = False, "", False, False
+        self.reload()
+        self.refilter()
+        self.rows.go(self.view.index_of(position))
+
+    def reload(self) -> None:
+        self._detail = None
+        self.bench_changed()
+        self.show_detail(keep_place=True)
+
+    def bench_changed(self) -> None:
+        view, before = self.bench.view, self.row
+        if view is None or self.cases is None or self.cases.view.run.suite != view.run.suite:
+            self.cases = CaseList(view) if view else None
+            self._arrange(afresh=True)
+        elif view is not self.cases.view:
+            self.cases.take(view)
+            self._arrange(afresh=self._following, at=before)
+        elif self._arranged != view.tally.done and (not view.live or len(view.rows) < 2000):
+            self._arrange(afresh=self._following)
+        if view and self.cases:
+            if self._following and view.tally.failed + view.tally.inconclusive and (view.touched or not view.live):
+                self.rows.go(self.cases.find(lambda row: row.red) or 0)
+            if (row := self.row) and row.position in view.touched:
+                self._detail = None
+                self.show_detail(keep_place=True)
+            view.touched.clear()
+        self.rows.refresh()
+        self.show_banner(banner_lines(self.bench))
+
+    def refilter(self) -> None:
+        self._arrange(afresh=True)
+
+    def _arrange(self, *, afresh: bool, at: Row | None = None) -> None:
+        at, cases, cursor = at or self.row, self.cases, None
+        shown = (at and at.case_id, cases and cases.group(self.rows.cursor))
+        if cases:
+            containing = partial(results.cases_containing, self.store, cases.view.run.id)
+            cases.arrange(
+                self.wanted, red_only=self.attention, grouped=self.grouped, containing=containing, afresh=afresh
+            )
+            self._arranged = cases.view.tally.done
+            if at and not ((row := self.row) and row.case_id == at.case_id):
+                cursor = cases.find(lambda row: row.case_id == at.case_id) or 0
+        self.rows.show(len(cases.items) if cases else 0, cursor, self._empty_lines())
+        total = len(cases.view.rows) if cases else 0
+        listed = (
+            sum(isinstance(item, int) for item in cases.items) if cases and isinstance(cases.items, list) else total
+        )
+        size = f" {total:,}" if listed == total else f" {listed:,} of {total:,}"
+        self.title_pane(self.rows, ("Causes" if self.grouped else "Cases", "bold"), (size * bool(cases), "dim"))
+        row = self.row
+        if afresh or row is None or self._detail is None or self._detail.row is not row:
+            self.show_detail(keep_place=shown[0] == (row and row.case_id))
+
+    def _empty_lines(self) -> list[Line]:
+        if self.cases:
+            return [line(("No case fits. ", "dim"), ("esc", "run"), (" shows them all.", "dim"))]
+        if self.bench.starting or self.bench.problem:
+            return [line(("Loading the workflow…" if self.bench.starting else "Nothing was run.", "dim"))]
+        return [
+            line(
+                ("No run is open. Press ", "dim"),
+                ("1", "run"),
+                (", pick a suite, and press ", "dim"),
+                ("r", "run"),
+                (".", "dim"),
+            )
+        ]
+
+    def draw_header(self, width: int) -> str:
+        return self.cases.header(width) if self.cases else ""
+
+    def draw_row(self, index: int, width: int) -> Sequence[Span]:
+        return self.cases.draw(index, width) if self.cases else ()
+
+    def draw_status(self, width: int) -> Items:
+        return status_items(self.bench, width)
+
+    def footer_keys(self) -> Sequence[Key]:
+        return self.KEYS if self.bench.working else self.KEYS[1:]
+
+    def needs_attention(self, index: int) -> bool:
+        return bool(self.cases and (row := self.cases.row(index)) and row.red)
+
+    def detail_title(self) -> str:
+        row = self.row
+        self.detail.border_subtitle = f"line {row.line}" if row and row.line else ""
+        return row.case_id if row else ""
+
+    def detail_lines(self, width: int, *, fold: bool = True) -> Sequence[Line]:
+        if self.cases is None:
+            return block(self.bench.problem or "", "minus")
+        if group := self.cases.group(self.rows.cursor):
+            return group_lines(self.store, group)
+        return self.case.lines(self.TABS[self.tab], width, fold) if self.row else ()
+
+    def location(self) -> tuple[Path, int]:
+        root = self.smithers.project.root
+        if (place := re.match(r"(.+?):(\d+): ", self.bench.problem or "")) and (root / place[1]).is_file():
+            return root / place[1], int(place[2])
+        if self.TABS[self.tab] == "Tasks":
+            task = self.case.suspect()
+            return Path(task.path), task.line
+        return self.case.case_location(root)
+
+    def command(self) -> str:
+        self.view  # noqa: B018 - raises if no run is open
+        row = self.row
+        return eval_command(self.smithers.project, only(self.bench.flags, [row.case_id]) if row else self.bench.flags)
+
+    def rerun(self, cases: list[str] | None) -> None:
+        flags = {name: value for name, value in self.bench.flags.items() if name != "run_label"}
+        self.smithers.suites.if_affordable(flags, cases and len(cases), partial(self.bench.run, flags, cases))  # type: ignore[arg-type]
+
+    def action_rerun(self) -> None:
+        if self.cases is None:
+            self.action_rerun_all()
+        elif group := self.cases.group(self.rows.cursor):
+            self.rerun([row.case_id for row in group.rows])
+        else:
+            self.rerun([self.case.row.case_id])
+
+    def action_rerun_reds(self) -> None:
+        reds = [row.case_id for row in self.view.rows if row.red or not row.verdict]
+        if not reds:
+            raise InvalidInput("No case is red.")
+        self.rerun(reds)
+
+    def action_rerun_all(self) -> None:
+        if not self.bench.flags:
+            raise InvalidInput("No run is open. Pick a suite on screen 1.")
+        self.rerun(None)
+
+    def action_stop(self) -> None:
+        if not self.bench.stop():
+            raise InvalidInput("Nothing is running here.")
+
+    def action_watch(self) -> None:
+        if self.bench.watching:
+            self.bench.stop_watching()
+        elif self.bench.flags:
+            self.bench.watch({name: value for name, value in self.bench.flags.items() if name != "run_label"})
+        else:
+            raise InvalidInput("No run is open. Pick a suite on screen 1.")
+
+    def action_group(self) -> None:
+        if not self.grouped and not any(row.red for row in self.view.rows):
+            raise InvalidInput("No case is red, so there is nothing to group.")
+        self.grouped = not self.grouped
+        self.refilter()
+        if self.grouped:
+            self.rows.go(0)
+
+    def action_back(self) -> None:
+        plain = not (self.wanted or self.has_class("-zoomed")) and self.rows.has_focus
+        self.action_group() if self.grouped and plain else super().action_back()
+
+    def action_accept(self) -> None:
+        edit = propose_accept(self.smithers.project, self.store, self.view.run, self.case.row)
+
+        def write(_: bool) -> None:
+            self._write(edit, "accepted")
+            self._accepted.append(edit)
+            self.smithers.say(f"{edit.case_id} now expects what it got. u undoes it.")
+
+        self.smithers.ask(Confirm(f"Accept the actual value for {edit.case_id}?", edit_lines(edit), "write it"), write)
+
+    def action_undo(self) -> None:
+        if not self._accepted:
+            raise InvalidInput("There is no accept to undo.")
+        self._write(self._accepted[-1].reversed(), "undid the accept of")
+        self.smithers.say(f"{self._accepted.pop().case_id} is as it was.")
+
+    def _write(self, edit: Edit, did: str) -> None:
+        """Watching sees the edit by itself; otherwise the case is graded again here."""
+        edit.apply()
+        bench, view = self.bench, self.view
+        if not (bench.watching or bench.busy or view.store) and edit.shown == view.run.cases_path:
+            agenda = partial(regrade_agenda, rows=list(view.rows), cause=f"{did} {edit.case_id}")
+            bench.run(bench.flags, [edit.case_id], agenda)
+
+    def action_try(self) -> None:
+        from smithers_tui.tui.screens.try_prompt import TryPrompt
+
+        case = self.case
+        suspect, tasks = case.suspect(), case.agent_tasks
+
+        def edit(index: int) -> None:
+            self.app.push_screen(TryPrompt(tasks[index], case.view, case.row, self.drafts))
+
+        if len(tasks) == 1:
+            edit(0)
+            return
+        show = self.smithers.project.show
+        choices: list[list[Span]] = [[(task.id.ljust(20), "bold"), (show(task.path), "dim")] for task in tasks]
+        self.smithers.ask(Picker("Whose prompt?", choices, tasks.index(suspect)), edit)
+
+    def action_baseline(self) -> None:
+        if self.view.store:
+            raise InvalidInput("Only a stored run can be pinned, not a report.")
+        self.smithers.suites.pin(self.view.run)
+        self.reload()
+
+    async def action_optimize(self) -> None:
+        await self.smithers.suites.optimize({**self.bench.flags, "suite": self.view.run.suite})

@@ -6,6 +6,7 @@ import copy
 import functools
 import hashlib
 import json
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self, overload
@@ -60,8 +61,8 @@ class Scorer:
     ) -> None:
         if not isinstance(id, str) or not id or not id.isprintable():
             raise ValueError(f"a scorer's id must be plain text, not {id!r}")
-        if not timeout > 0:
-            raise ValueError(f"scorer {id}: the timeout must be positive")
+        if not 0 < timeout < math.inf:
+            raise ValueError(f"scorer {id}: the timeout must be a positive number of seconds")
         self.id = id
         self.function = function
         self.lower_is_better = lower_is_better
@@ -110,6 +111,7 @@ class Binding(NamedTuple):
     judged: bool = False
     lower_is_better: bool = False
     loadable: bool = True
+    timeout: float = DEFAULT_TIMEOUT
 
     def samples(self, run_id: str, node: str, iteration: int, attempt: int) -> bool:
         """The same answer in every process, at any time."""
@@ -135,7 +137,10 @@ def bind(task: str, scorers: Mapping[str, Scorer] | None, *, declared: bool) -> 
     # Scores are stored by id, so one scorer that is used twice on a task needs two.
     ids = {name: given.id if uses[given.id] == 1 else f"{given.id}:{name}" for name, given in scorers.items()}
     return json.dumps(
-        [Binding(ids[name], name, s.rate, s.judged, s.lower_is_better, declared) for name, s in scorers.items()]
+        [
+            Binding(ids[name], name, s.rate, s.judged, s.lower_is_better, declared, s.timeout)
+            for name, s in scorers.items()
+        ]
     )
 
 

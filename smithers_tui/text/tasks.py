@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from itertools import groupby
 
-from smithers_tui.engine.agents.calls import Call
+from smithers_tui.engine.agents.calls import Call, ToolUse
+from smithers_tui.engine.jsontext import STRICT
 from smithers_tui.engine.suite.events import TaskRunning
 from smithers_tui.engine.workflow.records import Attempt, AttemptState, Failure
 from smithers_tui.text.lines import BLANK, Line, Span, block, line
@@ -85,7 +86,8 @@ def _timeline(attempts: Sequence[Attempt], running: Sequence[TaskRunning], now_m
 
 def _attempt_lines(attempt: Attempt, fold: bool) -> list[Line]:
     calls = [Call.from_json(data) for data in json.loads(attempt.calls_json)]
-    facts = ["reused" if attempt.reused else duration(attempt.duration_ms), *{call.model: None for call in calls}]
+    answers = [call for call in calls if call.model]
+    facts = ["reused" if attempt.reused else duration(attempt.duration_ms), *{call.model: None for call in answers}]
     if attempt.input_tokens or attempt.output_tokens:
         facts += [f"{count(attempt.input_tokens)} in, {count(attempt.output_tokens)} out", money(attempt.cost_usd)]
     lines = [line((_title(attempt), "bold"), "  ", STATES[attempt.state], (f"  {' · '.join(facts)}", "dim"))]
@@ -99,11 +101,33 @@ def _attempt_lines(attempt: Attempt, fold: bool) -> list[Line]:
         section("Arguments", outline(arguments, indent=4, fold=fold))
     for call in calls:
         for message in call.sent:
-            name = {"system": "System message", "user": "Correction"}.get(message["role"], "Tool result")
+            name = "System message" if message["role"] == "system" else "Correction"
             section(name, block(message["content"], "dim", indent=4, fold=fold))
-        section("Reply, cut off" if call.cut_off else "Reply", block(call.reply, indent=4, fold=fold))
-    if attempt.result_json is not None and not calls:
+        # An agent CLI has used its tools by the time that it replies; a model's reply asks for them.
+        used = [row for use in call.tools for row in _tool_lines(use, fold)]
+        lines += [] if call.tool_request else used
+        if call.error:
+            section(f"Fell back from {call.model}", block(call.error, "incon", indent=4, fold=fold))
+        elif call.model and (call.reply or not call.tool_request):
+            section("Reply, cut off" if call.cut_off else "Reply", block(call.reply, indent=4, fold=fold))
+        lines += used if call.tool_request else []
+    if attempt.result_json is not None and not answers:
         section("Result", outline(json.loads(attempt.result_json), indent=4, fold=fold))
     if attempt.error_json:
         section("Error", error_lines(Failure.from_json(json.loads(attempt.error_json)), 4))
     return lines
+
+
+def _tool_lines(use: ToolUse, fold: bool) -> list[Line]:
+    try:
+        arguments = outline(STRICT.decode(use.arguments), indent=4, fold=fold) * (use.arguments != "{}")
+    except (ValueError, RecursionError):
+        arguments = block(use.arguments, indent=4, fold=fold)
+    state: list[Span] = [("  failed", "fail")] * use.failed
+    took: list[Span] = [(f"  {duration(use.duration_ms)}", "dim")] * bool(use.duration_ms)
+    result = block(use.result or "(no output)", "dim", fold=fold)
+    return [
+        line(("Tool ", "accent"), (use.name, "bold"), *state, *took, indent=2),
+        *arguments,
+        *(row._replace(lead=(("    │ ", "track"),)) for row in result),
+    ]

@@ -9,10 +9,23 @@ from smithers_tui.engine.workflow.records import NO_SPEND, Spend
 Message = dict[str, Any]
 
 
+class ToolUse(NamedTuple):
+    """One call of a tool. `arguments` is JSON text, or whatever a model wrote in its place."""
+
+    name: str
+    arguments: str
+    result: str = ""
+    failed: bool = False
+    duration_ms: float = 0.0
+
+
 class Call(NamedTuple):
     """`sent` holds the messages that this call added to the conversation, less the task's own prompt.
 
-    `from_code` marks the answer of a function, which holds only while the project's code is unchanged.
+    `from_code` marks an answer that holds only while the project's code is unchanged: a function's, or a
+    tool-using agent's. `tool_request` is the model's message if it asks for tools, and `tools` is what came of it.
+    Tools that a task awaits itself are kept as a call with no `model`. `wrote` marks a call that may have changed
+    files under the root. `error` says why this agent gave way to its fallback.
     """
 
     model: str
@@ -24,10 +37,15 @@ class Call(NamedTuple):
     reuse_key: str | None = None
     from_code: bool = False
     reused: bool = False
+    tool_request: Message | None = None
+    tools: tuple[ToolUse, ...] = ()
+    wrote: bool = False
+    error: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict()
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Call:
-        return cls(**{**data, "usage": Spend(*data["usage"]), "sent": tuple(data["sent"])})
+        tools = tuple(ToolUse(*use) for use in data.get("tools", ()))
+        return cls(**{**data, "usage": Spend(*data["usage"]), "sent": tuple(data["sent"]), "tools": tools})

@@ -119,6 +119,8 @@ def _endpoint(model: str, base_url: str | None = None, api_key_env: str | None =
             usable = False
         if not usable:
             raise InvalidInput(f"The base URL of {model} is not a web address like http://127.0.0.1:11434/v1.")
+        if "@" in parts.netloc and api_key_env:
+            raise InvalidInput(f"The base URL of {model} holds a login, and {api_key_env} a key. Give only one.")
     return Endpoint(model, base_url or None, api_key_env)
 
 
@@ -146,8 +148,12 @@ def _serves(choice: ModelChoice, model: str) -> bool:
 def agent_endpoint(choice: ModelChoice, settings: ModelSettings) -> Endpoint:
     default = _default(settings)
     if model := settings.agent_model:
-        home = next((place for place in (default, choice) if _serves(place, model)), ModelChoice())
-        return _endpoint(model, home.base_url, home.api_key_env)
+        home = next((place for place in (default, choice) if _serves(place, model)), None)
+        if home:
+            return _endpoint(model, home.base_url, home.api_key_env)
+        hosted = (place for place in (choice, default) if place.model and not place.base_url)
+        keys = (place.api_key_env for place in hosted if _provider_of(place.model or "") == _provider_of(model))
+        return Endpoint(model, None, next(filter(None, keys), None))
     if choice.model:
         return _endpoint(choice.model, choice.base_url, choice.api_key_env)
     if not default.model:
@@ -157,7 +163,12 @@ def agent_endpoint(choice: ModelChoice, settings: ModelSettings) -> Endpoint:
         )
     if choice.base_url:
         return _endpoint(default.model, choice.base_url, choice.api_key_env)
-    return _endpoint(default.model, default.base_url, choice.api_key_env or default.api_key_env)
+    if default.base_url:
+        hosted_key = any(choice.api_key_env in provider.keys for provider in PROVIDERS.values())
+        return _endpoint(
+            default.model, default.base_url, (not hosted_key and choice.api_key_env) or default.api_key_env
+        )
+    return Endpoint(default.model, None, choice.api_key_env or default.api_key_env)
 
 
 def role_endpoint(role: str, provider: str | None, model: str | None, own: Endpoint | None) -> Endpoint | None:
@@ -165,7 +176,7 @@ def role_endpoint(role: str, provider: str | None, model: str | None, own: Endpo
     flag = "--judge-model" if role == "judge" else "--model"
     base_url = os.environ.get(f"SMITHERS_{role.upper()}_BASE_URL")
     if provider in COMPATIBLE:
-        name = model or (own and own.model.partition("/")[2])
+        name = model or (own and own.model.removeprefix(f"{own.provider}/"))
         if not base_url or not name:
             raise InvalidInput(f"The provider {provider} needs SMITHERS_{role.upper()}_BASE_URL and {flag}.")
         return _endpoint(

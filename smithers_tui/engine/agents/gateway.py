@@ -4,15 +4,16 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import combinations
 from typing import TYPE_CHECKING, Any, Protocol
 
 from smithers_tui.engine.agents.calls import Call
 from smithers_tui.engine.agents.endpoints import Endpoint, Price
-from smithers_tui.engine.agents.health import Health
-from smithers_tui.engine.agents.prices import MILLION, price_of
+from smithers_tui.engine.agents.health import REAL_FAILURES, Health
+from smithers_tui.engine.agents.prices import price_of, spend_of
+from smithers_tui.engine.agents.reading import read_reply
 from smithers_tui.engine.agents.sending import SendError, Sent
 from smithers_tui.engine.errors import ProviderFault, RunError
-from smithers_tui.engine.jsontext import dumps
 from smithers_tui.engine.secrets import masked
 from smithers_tui.engine.workflow.faults import REMEDIES
 from smithers_tui.engine.workflow.records import Spend
@@ -21,11 +22,15 @@ if TYPE_CHECKING:
     from smithers_tui.engine.agents.send_direct import DirectSend
 
 MAX_DETAIL = 400
-_REMEDIES = {
+TRIES_WITH_HINTS = 3
+PROVIDER_REMEDIES = {
     **REMEDIES,
     "MODEL_NOT_FOUND": "Check the model's name and the base URL, which usually ends in /v1.",
     "BAD_REPLY": "Check that the base URL is a model server's, then run the case again.",
+    "ACCOUNT_REFUSED": "Check the account's credit, limits and region, then run the case again.",
+    "PROVIDER_SETUP": "Put the provider's key and settings, as litellm names them, in the environment or .env.",
 }
+_BLAMELESS = {"messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 8}
 
 
 class Meter(Protocol):
@@ -38,8 +43,8 @@ class Meter(Protocol):
 
 class Gateway:
     def __init__(self, prices: Mapping[str, Price], meter: Meter) -> None:
-        self._prices = prices
-        self._meter = meter
+        self.prices = prices
+        self.meter = meter
         self._health: dict[Endpoint, Health] = defaultdict(Health)
         self._direct: DirectSend | None = None
 
@@ -52,51 +57,73 @@ class Gateway:
         self, endpoint: Endpoint, request: dict[str, Any], hints: dict[str, Any], timeout: float, purpose: str
     ) -> Call:
         """Raises `ProviderFault` when the provider is to blame, and `RunError` when the request or model is."""
-        if variable := endpoint.missing_key:
+        if variable := missing_key(endpoint):
             remedy = f"Set {variable} in the environment or in the project's .env."
             raise ProviderFault(f"{endpoint.label} needs {variable}", code="KEY_MISSING", remedy=remedy)
-        if not await self._meter.permit(purpose):
-            raise ProviderFault("the budget is spent", code="BUDGET_SPENT", remedy="Raise the limit to go on.")
-        health = self._health[endpoint]
-        hints = {
-            name: value for name, value in hints.items() if name not in request and name not in health.rejected_hints
-        }
+        await self.permit(purpose)
         try:
             try:
-                return await self._with_retries(endpoint, {**request, **hints}, timeout, purpose)
+                return await self._with_retries(endpoint, request, hints, timeout, purpose)
             except SendError as error:
-                if error.code != "REQUEST_REJECTED" or not hints:
-                    raise
-            call = await self._with_retries(endpoint, request, timeout, purpose)
-            health.rejected_hints.update(hints)
-            return call
+                if error.code == "REQUEST_REJECTED" and error.status == 400 and endpoint.provider == "anthropic":
+                    await self._check_account(endpoint, timeout, purpose)
+                raise
         except SendError as error:
-            code, message = error.code, f"{endpoint.label}: {_safe(str(error), endpoint)}"
-        if code == "REQUEST_REJECTED":
+            code, message = error.code, f"{endpoint.label}: {safe_detail(str(error), endpoint.key)}"
+        if code in REAL_FAILURES:
             raise RunError(code, message)
-        raise ProviderFault(message, code=code, remedy=_REMEDIES[code])
+        remedy = _key_remedy(endpoint) if code == "KEY_REJECTED" else PROVIDER_REMEDIES[code]
+        raise ProviderFault(message, code=code, remedy=remedy)
 
-    async def _with_retries(self, endpoint: Endpoint, request: dict[str, Any], timeout: float, purpose: str) -> Call:
+    async def permit(self, purpose: str) -> None:
+        if not await self.meter.permit(purpose):
+            raise ProviderFault("the budget is spent", code="BUDGET_SPENT", remedy="Raise the limit to go on.")
+
+    async def _check_account(self, endpoint: Endpoint, timeout: float, purpose: str) -> None:
+        """Anthropic gives an empty account the same status and type as a bad request, so try a blameless one."""
+        try:
+            await self._with_retries(endpoint, _BLAMELESS, {}, timeout, purpose)
+        except SendError as error:
+            if error.code == "REQUEST_REJECTED":
+                raise SendError("ACCOUNT_REFUSED", str(error)) from None
+            if error.code not in REAL_FAILURES:
+                raise
+
+    async def _with_retries(
+        self, endpoint: Endpoint, request: dict[str, Any], hints: dict[str, Any], timeout: float, purpose: str
+    ) -> Call:
         health, began, tries = self._health[endpoint], time.monotonic(), 0
         if known := health.known_fault():
             raise SendError(known.code, str(known))
+        offers, rejected = [offer for offer in _offers(hints, request) if offer not in health.rejected_hints], []
         while True:
             if (pause := health.not_before - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
             tries += 1
             try:
-                sent = await self._send(endpoint, request, timeout)
-                usage = self._usage(endpoint, sent)
-                self._meter.charge(purpose, usage)
-                reply, cut_off = _read(sent.payload, endpoint)
+                call = await self._try(endpoint, {**request, **offers[0]}, timeout, purpose)
             except SendError as error:
-                delay = health.delay(error, tries, began)
-                if delay is None:
+                if offers[0] and error.code in ("REQUEST_REJECTED", "PROVIDER_SETUP"):
+                    rejected.append(offers.pop(0))
+                    tries -= 1
+                    continue
+                if error.status in (500, 501) and tries >= TRIES_WITH_HINTS:
+                    # Some local servers crash on a setting that they do not know.
+                    offers = [{}]
+                if (delay := health.delay(error, tries, began)) is None:
                     raise
                 await asyncio.sleep(delay)
             else:
                 health.succeeded()
-                return Call(endpoint.label, reply, cut_off, usage)
+                health.rejected_hints += [offer for offer in rejected if offer not in health.rejected_hints]
+                return call
+
+    async def _try(self, endpoint: Endpoint, request: dict[str, Any], timeout: float, purpose: str) -> Call:
+        sent = await self._send(endpoint, request, timeout)
+        usage = self._usage(endpoint, sent)
+        self.meter.charge(purpose, usage)
+        reply = read_reply(sent.payload, after_tools=request["messages"][-1]["role"] == "tool")
+        return Call(endpoint.label, reply.text, reply.cut_off, usage, tool_request=reply.request)
 
     async def _send(self, endpoint: Endpoint, request: dict[str, Any], timeout: float) -> Sent:
         if not endpoint.direct:
@@ -115,46 +142,41 @@ class Gateway:
             usage.get(name) if isinstance(usage, dict) else None for name in ("prompt_tokens", "completion_tokens")
         ]
         tokens_in, tokens_out = (count if type(count) is int and 0 <= count < 2**40 else 0 for count in counts)
-        price = price_of(endpoint, self._prices)
-        if price is None or (not tokens_in and any(price)):
-            return Spend(1, tokens_in, tokens_out, unpriced_calls=1)
-        listed = (tokens_in * price.input + tokens_out * price.output) / MILLION
+        price = price_of(endpoint, self.prices)
         # litellm also knows the rates for cached and long prompts.
-        return Spend(1, tokens_in, tokens_out, listed if endpoint.model in self._prices else sent.cost_usd or listed)
+        reported = sent.cost_usd if price and tokens_in and endpoint.model not in self.prices else None
+        return spend_of(tokens_in, tokens_out, price, reported or None)
 
     async def close(self) -> None:
         if self._direct:
             await self._direct.close()
 
 
-def _read(payload: Any, endpoint: Endpoint) -> tuple[str, bool]:
-    """The reply's text, and whether it was cut off."""
-    try:
-        choice = payload["choices"][0]
-        message, finish = choice["message"], choice.get("finish_reason")
-        content = message.get("content")
-        refusal = message.get("refusal") or (message.get("provider_specific_fields") or {}).get("refusal")
-        if isinstance(content, list):
-            content = "".join(part["text"] for part in content if part["type"] == "text")
-    except (LookupError, TypeError, AttributeError):
-        raise SendError("BAD_REPLY", f"HTTP 200, but not a chat reply: {payload}") from None
-    if refusal or finish in ("content_filter", "refusal"):
-        reason = _safe(str(refusal or content or "no reason given"), endpoint)
-        raise RunError("MODEL_REFUSED", f"{endpoint.label} refused: {reason}")
-    if finish == "error":
-        raise SendError("BAD_REPLY", f"HTTP 200, but the reply ended in an error: {choice}")
-    if isinstance(content, str):
-        return content, finish == "length"
-    if finish == "length":
-        raise RunError("REPLY_CUT_OFF", f"{endpoint.label} used up its tokens before answering; raise max_tokens")
-    raise SendError(
-        "BAD_REPLY", f"HTTP 200, but the reply's content is {dumps(content) if content is None else 'not text'}"
-    )
+def _offers(hints: dict[str, Any], request: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each set of our own settings to try, from all of them down to none."""
+    ours = [(name, value) for name, value in hints.items() if name not in request][::-1]
+    return [dict(chosen) for size in range(len(ours), -1, -1) for chosen in combinations(ours, size)]
 
 
-def _safe(detail: str, endpoint: Endpoint) -> str:
+def _key_remedy(endpoint: Endpoint) -> str:
+    if endpoint.base_url and not endpoint.api_key_env:
+        return "No key is sent to this base URL. Give it one: api_key_env, SMITHERS_API_KEY or SMITHERS_JUDGE_API_KEY."
+    name = next(iter(endpoint.key_variables), f"the provider's key, usually {endpoint.provider.upper()}_API_KEY,")
+    return f"Check {name} in the environment or the project's .env."
+
+
+def missing_key(endpoint: Endpoint) -> str | None:
+    """The variable that should hold this endpoint's key and does not."""
+    if endpoint.base_url or endpoint.key_variables:
+        return endpoint.missing_key
+    from smithers_tui.engine.agents import send_litellm
+
+    return send_litellm.missing_key(endpoint)
+
+
+def safe_detail(detail: str, key: str | None = None) -> str:
     """Masked before it is shortened, so that no half of a key is left."""
-    if (key := endpoint.key) and len(key) > 3:
+    if key and len(key) > 3:
         detail = detail.replace(key, "[redacted]")
     detail = " ".join(masked(detail).split())
     return detail if len(detail) <= MAX_DETAIL else f"{detail[:MAX_DETAIL]}…"

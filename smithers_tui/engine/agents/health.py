@@ -6,6 +6,7 @@ what they learn: the longer it has failed with no success, the fewer tries the n
 
 import random
 import time
+from typing import Any
 
 from smithers_tui.engine.agents.sending import SendError
 
@@ -16,13 +17,14 @@ UNREACHABLE_SECONDS = 6.0
 PROBE_SECONDS = 5.0
 LOSSES_BEFORE_ONE_TRY = 2
 LOSSES_BEFORE_NO_TRY = 5
-_FINAL = ("KEY_REJECTED", "MODEL_NOT_FOUND", "REQUEST_REJECTED", "TLS_FAILED")
+REAL_FAILURES = ("REQUEST_REJECTED", "MODEL_REFUSED", "REPLY_CUT_OFF")
+_FINAL = ("KEY_REJECTED", "ACCOUNT_REFUSED", "MODEL_NOT_FOUND", "PROVIDER_SETUP", "TLS_FAILED")
 
 
 class Health:
     def __init__(self) -> None:
         self.not_before = 0.0
-        self.rejected_hints: set[str] = set()
+        self.rejected_hints: list[dict[str, Any]] = []
         self._last_success = 0.0
         self._losses = 0
         self._last_error: SendError | None = None
@@ -43,11 +45,14 @@ class Health:
 
     def delay(self, error: SendError, tries: int, began: float) -> float | None:
         """Seconds until the next try of a call that began at `began`, or None to give it up."""
+        if error.code in REAL_FAILURES:
+            self._losses = 0
+            return None
         now, alive = time.monotonic(), self._last_success > began
         if self._is_hopeless(error, tries, alive) or (
             not error.reached and not alive and now - began > UNREACHABLE_SECONDS
         ):
-            if not alive and error.code != "REQUEST_REJECTED":
+            if not alive:
                 self._losses += 1 if error.reached else LOSSES_BEFORE_NO_TRY
                 self._last_error, self._next_probe = error, now + PROBE_SECONDS
             return None

@@ -8,8 +8,9 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from smithers_tui.engine import secrets
-from smithers_tui.engine.agents.agent import Agent, AnyAgent, FunctionAgent
+from smithers_tui.engine.agents.agent import Agent, AnyAgent, CliAgent, FunctionAgent
 from smithers_tui.engine.agents.calls import Call, Message
+from smithers_tui.engine.agents.clis import ask_cli
 from smithers_tui.engine.agents.endpoints import Endpoint, ModelChoice, ModelSettings, agent_endpoint
 from smithers_tui.engine.agents.gateway import Gateway, Meter
 from smithers_tui.engine.errors import InvalidInput, ProviderFault
@@ -68,15 +69,22 @@ class Models:
     ) -> Call:
         """`hints` are request settings of our own, dropped if the model rejects them."""
         agent, began = self.actual(agent), time.monotonic()
-        sent = tuple(messages[-1:] if len(messages) > 1 else ())
+        sent = tuple(messages[-1:] if len(messages) > 1 and messages[-1]["role"] != "tool" else ())
         if isinstance(agent, FunctionAgent):
-            call = await _ask_function(agent, messages, scope)
+            call = await self._ask_function(agent, messages, scope, purpose)
         else:
             if system := "\n\n".join(filter(None, (agent.instructions, output.instructions if output else None))):
                 messages = [{"role": "system", "content": system}, *messages]
-                sent = sent or (messages[0],)
-            hints = {**(output.hints if output else {}), **(hints or {})}
-            call = await self._ask_model(agent, {**agent.settings, "messages": messages}, hints, scope, purpose)
+                sent = sent if len(messages) > 2 else (messages[0],)
+            if isinstance(agent, CliAgent):
+                call = await ask_cli(agent, messages, self.gateway, scope, purpose)
+            elif agent.tools and scope:
+                # Many servers never call a tool while they hold the reply to a schema.
+                request = {**agent.settings, "messages": messages, "tools": agent.tool_definitions}
+                call = (await self._ask_model(agent, request, hints or {}, scope, purpose))._replace(from_code=True)
+            else:
+                hints = {**(output.hints if output else {}), **(hints or {})}
+                call = await self._ask_model(agent, {**agent.settings, "messages": messages}, hints, scope, purpose)
         return call._replace(sent=sent, duration_ms=round((time.monotonic() - began) * 1000, 1))
 
     async def _ask_model(
@@ -92,19 +100,21 @@ class Models:
             return await self.gateway.complete(endpoint, request, hints, agent.timeout, purpose)
         key, earlier = scope.recall_call(json.dumps([endpoint.address, request, hints], default=repr))
         if earlier:
-            return earlier
+            return earlier._replace(tools=())
         scope.waiting_on = endpoint.label
         call = await self.gateway.complete(endpoint, request, hints, agent.timeout, purpose)
         # Not in a `finally`: after a timeout, the run needs to know that it was the provider's.
         scope.waiting_on = None
         return call._replace(reuse_key=key)
 
-
-async def _ask_function(agent: FunctionAgent, messages: list[Message], scope: Scope | None) -> Call:
-    prompt = "\n\n".join(message["content"] for message in messages)
-    key, earlier = scope.recall_call(prompt) if scope and scope.call.step.declared else (None, None)
-    if earlier and earlier.from_code:
-        return earlier
-    answer = await call_user_function(functools.partial(agent.function, prompt), scope.threads if scope else [])
-    key = None if scope and scope.has_children else key
-    return Call(agent.label, answer if isinstance(answer, str) else to_json(answer), reuse_key=key, from_code=True)
+    async def _ask_function(
+        self, agent: FunctionAgent, messages: list[Message], scope: Scope | None, purpose: str
+    ) -> Call:
+        prompt = "\n\n".join(message["content"] for message in messages)
+        key, earlier = scope.recall_call(prompt) if scope and scope.call.step.declared else (None, None)
+        if earlier and earlier.from_code:
+            return earlier
+        await self.gateway.permit(purpose)
+        answer = await call_user_function(functools.partial(agent.function, prompt), scope.threads if scope else [])
+        key = None if scope and scope.has_children else key
+        return Call(agent.label, answer if isinstance(answer, str) else to_json(answer), reuse_key=key, from_code=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from smithers_tui.engine.agents.endpoints import Endpoint, Price
+from smithers_tui.engine.workflow.records import Spend
 
 MILLION = 1_000_000
 
@@ -25,6 +26,15 @@ def price_of(endpoint: Endpoint, configured: Mapping[str, Price]) -> Price | Non
     if "input_cost_per_token" not in entry or "output_cost_per_token" not in entry:
         return None
     return Price(entry["input_cost_per_token"] * MILLION, entry["output_cost_per_token"] * MILLION)
+
+
+def spend_of(tokens_in: int, tokens_out: int, price: Price | None, reported_usd: float | None) -> Spend:
+    """One call. A reply that counts no tokens has no known cost, unless the model is free."""
+    if reported_usd is not None:
+        return Spend(1, tokens_in, tokens_out, reported_usd)
+    if price is None or (not tokens_in and any(price)):
+        return Spend(1, tokens_in, tokens_out, unpriced_calls=1)
+    return Spend(1, tokens_in, tokens_out, (tokens_in * price.input + tokens_out * price.output) / MILLION)
 
 
 @cache

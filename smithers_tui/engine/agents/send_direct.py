@@ -9,8 +9,7 @@ import aiohttp
 from yarl import URL
 
 from smithers_tui.engine.agents.endpoints import Endpoint
-from smithers_tui.engine.agents.sending import CONNECT_SECONDS, SendError, Sent, status_error
-from smithers_tui.engine.workflow.faults import fault_of
+from smithers_tui.engine.agents.sending import CONNECT_SECONDS, Sent, connection_error, read_body, timeout_error
 
 _NOT_IN_BODY = ("extra_headers", "extra_body")
 
@@ -35,18 +34,12 @@ class DirectSend:
             ) as response:
                 data = await response.read()
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            fault = fault_of(error)
-            raise SendError(fault.code if fault else "CONNECTION_FAILED", "cannot connect", reached=False) from None
+            raise connection_error(error, reached=False) from None
         except TimeoutError:
-            raise SendError("PROVIDER_TIMEOUT", f"no reply within {timeout:g} s") from None
+            raise timeout_error(timeout) from None
         except (aiohttp.ClientError, OSError) as error:
-            raise SendError("CONNECTION_RESET", f"the connection broke ({type(error).__name__})") from None
-        if response.status != 200:
-            raise status_error(response.status, data.decode(errors="replace"), response.headers)
-        try:
-            return Sent(json.loads(data))
-        except (ValueError, RecursionError):
-            raise SendError("BAD_REPLY", f"HTTP 200, but not JSON: {data.decode(errors='replace')}") from None
+            raise connection_error(error, reached=True) from None
+        return Sent(read_body(response.status, response.headers, data))
 
     async def close(self) -> None:
         await self._session.close()

@@ -2,12 +2,14 @@
 
 import io
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from smithers_tui.engine import secrets
-from smithers_tui.engine.agents.agent import Agent, AnyAgent
+from smithers_tui.engine.agents.agent import Agent, AnyAgent, CliAgent, with_fallbacks
 from smithers_tui.engine.agents.endpoints import PROVIDERS, Endpoint
+from smithers_tui.engine.agents.gateway import missing_key
 from smithers_tui.engine.agents.models import Models
 from smithers_tui.engine.agents.prices import price_of
 from smithers_tui.engine.errors import InvalidInput
@@ -15,6 +17,8 @@ from smithers_tui.engine.files import ABSENT, decode, read_bytes
 from smithers_tui.engine.jsontext import digest, dumps
 from smithers_tui.engine.runner.protocol import Load
 from smithers_tui.engine.suite.judge import choose_judge
+from smithers_tui.engine.tools.sandbox import mechanism
+from smithers_tui.engine.tools.tool import DEFINED
 from smithers_tui.engine.workflow import sources
 from smithers_tui.engine.workflow.attempt import Step
 from smithers_tui.engine.workflow.definition import Workflow
@@ -34,25 +38,31 @@ def load(request: Load, models: Models) -> Loadout:
     _enter_project(request)
     workflow, steps = load_workflow(Path(request.path), request.name, Path(request.root))
     secrets.learn_environment()
-    agents = [step.agent for step in steps if isinstance(step, Task)]
+    agents = [agent for step in steps if isinstance(step, Task) for agent in with_fallbacks(step.agent)]
     judge = choose_judge(models, workflow.judge, agents) if request.judged else None
     actual = [models.actual(agent) for agent in (*agents, *([judge] if judge else ()))]
     endpoints = list(dict.fromkeys(models.endpoint(agent) for agent in actual if isinstance(agent, Agent)))
     for endpoint in endpoints:
         _prepare(endpoint, inspect_only=request.inspect_only)
+    prices = models.settings.prices
+    # claude reports what it spent; codex reports only tokens.
+    codexes = {agent.label for agent in actual if isinstance(agent, CliAgent) and agent.program == "codex"}
+    unpriced = [endpoint.label for endpoint in endpoints if price_of(endpoint, prices) is None]
     info = WorkflowInfo(
         name=workflow.name,
         tasks=[_describe(step, models) for step in steps],
         judged=request.judged,
         judge=models.label(judge) if judge else None,
-        unpriced=[endpoint.label for endpoint in endpoints if price_of(endpoint, models.settings.prices) is None],
-        missing_keys={endpoint.label: name for endpoint in endpoints if (name := endpoint.missing_key)},
+        unpriced=[*unpriced, *sorted(codexes - prices.keys())],
+        missing_keys={endpoint.label: name for endpoint in endpoints if (name := missing_key(endpoint))},
         code=dict(sources.code),
         prompts=dict(sources.prompts),
         setup=digest(
             dumps([models.endpoint(a).address if isinstance(a, Agent) else a.label for a in actual[: len(agents)]])
         ),
         needs_litellm=not all(endpoint.direct for endpoint in endpoints),
+        tools=sorted(DEFINED),
+        sandbox=(mechanism() or "none") if _uses_bash(agents) else None,
     )
     return Loadout(workflow, steps, judge, info)
 
@@ -86,6 +96,20 @@ def _prepare(endpoint: Endpoint, *, inspect_only: bool) -> None:
     from smithers_tui.engine.agents import send_litellm
 
     send_litellm.check_model(endpoint)
+
+
+def _uses_bash(agents: list[AnyAgent]) -> bool:
+    """Whether an agent has the tool, or one of the project's modules has imported it."""
+    if (public := sys.modules.get("smithers_tui.tools")) is None:
+        return False
+    modules = [
+        module
+        for module in list(sys.modules.values())
+        if type(module) is type(sys) and vars(module).get("__file__") in sources.code
+    ]
+    held = [value for module in modules for value in vars(module).values()]
+    held += [tool for agent in agents if isinstance(agent, Agent) for tool in agent.tools.values()]
+    return any(value is public.bash or value is public for value in held)
 
 
 def _describe(step: Step, models: Models) -> TaskInfo:

@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from smithers_tui.engine.agents.agent import Agent, AnyAgent, FunctionAgent
+from smithers_tui.engine.agents.agent import Agent, AnyAgent
 from smithers_tui.engine.agents.calls import Message
-from smithers_tui.engine.agents.endpoints import role_endpoint
-from smithers_tui.engine.agents.models import Models, PinnedAgent
+from smithers_tui.engine.agents.models import Models
+from smithers_tui.engine.agents.roles import own_model, role_agent
 from smithers_tui.engine.errors import HarnessFault
 from smithers_tui.engine.jsontext import digest, encodable
 from smithers_tui.engine.secrets import mask_json
@@ -43,16 +43,12 @@ HINTS = {
 
 
 def choose_judge(models: Models, declared: AnyAgent | None, agents: list[AnyAgent]) -> AnyAgent | None:
-    """Flags first, then the workflow's declared judge, its own model, and any provider that has a key."""
+    """Flags first, then the workflow's declared judge, its own model, and any provider or CLI that is set up."""
     settings = models.settings
     if declared and not settings.judge_provider and not settings.judge_model:
         declared = models.actual(declared)
-        return declared if isinstance(declared, FunctionAgent) else models.pinned(declared)
-    own = next((agent for agent in map(models.actual, agents) if isinstance(agent, Agent)), None)
-    endpoint = role_endpoint(
-        JUDGE, settings.judge_provider, settings.judge_model, models.endpoint(own) if own else None
-    )
-    return endpoint and PinnedAgent(endpoint)
+        return models.pinned(declared) if isinstance(declared, Agent) else declared
+    return role_agent(models, JUDGE, settings.judge_provider, settings.judge_model, own_model(models, agents))
 
 
 async def judge(

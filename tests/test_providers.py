@@ -1,0 +1,241 @@
+"""The gateway against each provider's own wire format, in this process."""
+
+import json
+import socket
+import sys
+
+import pytest
+import pytest_asyncio
+from provider import Provider, Response, chat
+from pydantic import BaseModel
+from wire_formats import FORMATS, key_of, redirect_all
+
+from smithers_tui.engine.agents import gateway, health
+from smithers_tui.engine.agents.conversation import Output
+from smithers_tui.engine.agents.endpoints import Endpoint
+from smithers_tui.engine.errors import ProviderFault, RunError
+from smithers_tui.engine.suite.judge import HINTS
+
+pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.filterwarnings("ignore")]
+contacts = None
+
+
+def only_loopback(event, arguments):
+    """Stops, before it starts, anything that would leave this machine."""
+    if contacts is not None and event in ("socket.getaddrinfo", "socket.connect"):
+        address = arguments[:2] if event == "socket.getaddrinfo" else arguments[1][:2]
+        contacts.append(tuple(address))
+        if address[0] != "127.0.0.1":
+            raise PermissionError(f"a test may not contact {address}")
+
+
+sys.addaudithook(only_loopback)
+
+
+class Triage(BaseModel):
+    category: str
+    amount: float = 0
+
+
+class Caller:
+    """A gateway, its meter, and the server behind one endpoint."""
+
+    def __init__(self, wire, server):
+        self.wire, self.server, self.charged = wire, server, []
+        self.gateway = gateway.Gateway({}, self)
+        self.endpoint = Endpoint(wire.model) if wire.base else Endpoint(wire.model, server.url, wire.key)
+
+    async def permit(self, purpose):
+        return True
+
+    def charge(self, purpose, spend):
+        self.charged.append(spend)
+
+    async def ask(self, hints=None, history=(), timeout=60, **settings):
+        request = {"messages": [{"role": "user", "content": "Hello"}, *history], **settings}
+        return await self.gateway.complete(self.endpoint, request, hints or {}, timeout, "workflow")
+
+    async def fails(self, kind, *answers, **options):
+        self.server.requests.clear()
+        self.gateway.forget_outages()
+        self.server.script(*answers)
+        with pytest.raises(kind) as raised:
+            await self.ask(**options)
+        self.error = raised.value
+        return raised.value.code, len(self.server.requests)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    global contacts
+    contacts, server = [], Provider()
+    redirect_all(monkeypatch, server)
+    monkeypatch.setattr(health, "BACKOFF_SECONDS", (0, 0, 0, 0))
+    yield server
+    server.close()
+    seen, contacts = contacts, None
+    assert {address for address in seen if address[0] != "127.0.0.1"} == set()
+
+
+@pytest_asyncio.fixture(params=FORMATS, loop_scope="module")
+async def caller(request, server):
+    caller = Caller(FORMATS[request.param], server)
+    yield caller
+    await caller.gateway.close()
+
+
+async def test_text_tokens_cost_and_only_its_own_key(caller, server):
+    wire = caller.wire
+    server.script(wire.text("Hi there"))
+    call = await caller.ask()
+    (request,) = server.requests
+    assert (call.reply, call.cut_off, request.path, wire.prompt(request)) == ("Hi there", False, wire.path, "Hello")
+    assert request.headers[wire.header].removeprefix("Bearer ") == key_of(wire.key)
+    assert str(request).count("sk-") == 1
+    assert set(contacts) == {("127.0.0.1", server.server_port)}
+    assert call.usage[:3] == (1, 10, 5) and caller.charged == [call.usage]
+    if price := gateway.price_of(caller.endpoint, {}):
+        assert call.usage.cost_usd == pytest.approx((10 * price.input + 5 * price.output) / 1e6) != 0
+    else:
+        assert call.usage.cost_usd is None and not wire.base
+
+
+async def test_structured_output(caller, server):
+    output = Output(Triage)
+    server.script(caller.wire.text('{"category": "bug"}'))
+    assert output.read(await caller.ask(output.hints)) == Triage(category="bug")
+    assert "category" in json.dumps(caller.wire.schema(server.requests[0]))
+    assert output.hints == Output(Triage).hints
+
+
+async def test_a_tool_call_goes_back_with_its_result_and_its_thinking(caller, server):
+    parameters = {"type": "object", "properties": {"order": {"type": "integer"}}}
+    tools = [{"type": "function", "function": {"name": "find", "description": "Find.", "parameters": parameters}}]
+    server.script(caller.wire.tool_call("find", {"order": 7}), caller.wire.text("Shipped"))
+    asked = (await caller.ask(tools=tools)).tool_request
+    (wanted,) = asked["tool_calls"]
+    assert (wanted["function"]["name"], json.loads(wanted["function"]["arguments"])) == ("find", {"order": 7})
+    result = {"role": "tool", "tool_call_id": wanted["id"], "content": "in transit"}
+    assert (await caller.ask(history=[asked, result], tools=tools)).reply == "Shipped"
+    assert "in transit" in str(server.requests[1].body) and "SIGNED" in str(server.requests[1].body)
+
+
+async def test_faults_that_a_retry_cannot_mend_cost_one_request(caller):
+    wire, key = caller.wire, key_of(caller.wire.key)
+    assert await caller.fails(ProviderFault, wire.bad_key(f"Bad key {key}.")) == ("KEY_REJECTED", 1)
+    assert "Bad key [redacted]" in str(caller.error) and caller.error.__context__ is None
+    assert await caller.fails(ProviderFault, wire.error(403, "No.")) == ("KEY_REJECTED", 1)
+    assert await caller.fails(ProviderFault, wire.error(404, "No such model.")) == ("MODEL_NOT_FOUND", 1)
+    assert await caller.fails(ProviderFault, wire.error(402, "Pay.")) == ("ACCOUNT_REFUSED", 1)
+    assert await caller.fails(ProviderFault, wire.error(429, "Later.", **{"retry-after": "3600"})) == (
+        "RATE_LIMITED",
+        1,
+    )
+    assert (await caller.fails(ProviderFault, wire.no_credit()))[0] == "ACCOUNT_REFUSED"
+
+
+async def test_other_faults_get_five_requests_and_no_more(caller):
+    wire = caller.wire
+    for answer, code in (
+        (wire.error(429, "Slow down."), "RATE_LIMITED"),
+        (wire.error(500, "Oops."), "PROVIDER_DOWN"),
+        (wire.error(529, "Overloaded."), "PROVIDER_DOWN"),
+        (Response("<html>Bad gateway</html>", 502), "PROVIDER_DOWN"),
+        (Response("<html>Plain HTTP on a TLS port</html>", 400), "BAD_REPLY"),
+        (Response(status=0), "CONNECTION_RESET"),
+        (Response("<html>Sign in</html>", headers={"content-type": "text/html"}), "BAD_REPLY"),
+        (Response({}), "BAD_REPLY"),
+        (Response([]), "BAD_REPLY"),
+        (Response({"error": {"message": "Upstream failed.", "code": 502}}), "BAD_REPLY"),
+        (wire.text(None), "BAD_REPLY"),
+    ):
+        assert await caller.fails(ProviderFault, answer) == (code, 5), answer
+
+
+async def test_a_refused_connection_and_a_server_that_never_answers(caller, server, monkeypatch):
+    server.answer = server.hang
+    with pytest.raises(ProviderFault) as raised:
+        await caller.ask(timeout=0.1)
+    assert raised.value.code == "PROVIDER_TIMEOUT"
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        origin = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        if caller.wire.base:
+            monkeypatch.setenv(caller.wire.base, origin + caller.wire.suffix)
+        else:
+            caller.endpoint = caller.endpoint._replace(base_url=origin)
+        assert (await caller.fails(ProviderFault, "unused"))[0] == "CONNECTION_REFUSED"
+        assert contacts.count(closed.getsockname()) == 5
+
+
+async def test_retry_after_is_waited_for(caller, server, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(gateway, "asyncio", type("Clock", (), {"sleep": sleep}))
+    server.script(caller.wire.error(429, "Slow down.", **{"retry-after": "50"}), caller.wire.text("ok"))
+    assert (await caller.ask()).reply == "ok"
+    assert 25 < max(waits) <= 50
+
+
+async def test_what_the_model_or_the_request_did_is_a_real_failure(caller, server):
+    wire = caller.wire
+    assert await caller.fails(RunError, wire.refusal()) == ("MODEL_REFUSED", 1)
+    assert await caller.fails(RunError, wire.text(None, cut_off=True)) == ("REPLY_CUT_OFF", 1)
+    assert await caller.fails(RunError, wire.text("", cut_off=True)) == ("REPLY_CUT_OFF", 1)
+    assert (await caller.fails(RunError, wire.error(400, "Too long."), wire.text("OK")))[0] == "REQUEST_REJECTED"
+    assert "Too long." in str(caller.error)
+    server.script(wire.text("Half a sen", cut_off=True))
+    assert (await caller.ask())[1:3] == ("Half a sen", True)
+
+
+async def test_a_setting_that_we_added_is_dropped_when_rejected(caller, server):
+    wire = caller.wire
+    server.answer = lambda request: wire.error(400, "Unsupported.") if wire.schema(request) else wire.text("ok")
+    assert (await caller.ask(HINTS)).reply == "ok"
+    server.requests.clear()
+    assert ((await caller.ask(HINTS)).reply, len(server.requests)) == ("ok", 1)
+    server.answer = lambda request: wire.error(500, "Crashed.") if wire.schema(request) else wire.text("ok")
+    assert (await caller.ask(Output(Triage).hints)).reply == "ok"
+
+
+async def test_the_judge_keeps_its_schema_where_the_temperature_is_fixed(caller, server):
+    server.script(caller.wire.text("ok"))
+    await caller.ask(HINTS)
+    assert caller.wire.schema(server.requests[-1])
+
+
+async def test_a_redirect_is_not_followed(caller, server):
+    moved = Response(status=307, headers={"location": f"{server.origin}/elsewhere"})
+    assert await caller.fails(ProviderFault, moved) == ("MODEL_NOT_FOUND", 1)
+
+
+async def test_a_base_url_gets_no_providers_key(caller, server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", key_of("token"))
+    caller.endpoint = Endpoint(caller.wire.model, server.origin + caller.wire.suffix)
+    server.script(caller.wire.text("ok"))
+    assert (await caller.ask()).usage.cost_usd is None
+    assert "sk-" not in str(server.requests)
+
+
+@pytest.mark.parametrize("name", ["direct", "openai"])
+async def test_a_reply_that_ended_in_an_error_is_no_answer(server, name):
+    caller = Caller(FORMATS[name], server)
+    assert await caller.fails(ProviderFault, chat("Half a sen", "error")) == ("BAD_REPLY", 5)
+    await caller.gateway.close()
+
+
+@pytest.mark.parametrize("name", ["groq", "deepseek", "xai", "openrouter", "together_ai", "sambanova"])
+async def test_any_providers_missing_key_is_named_and_no_other_key_stands_in(server, monkeypatch, name):
+    monkeypatch.setenv(f"{name.upper()}_API_BASE", server.url)
+    caller = Caller(FORMATS["openai"], server)
+    caller.endpoint = Endpoint(f"{name}/some-model")
+    code, _ = await caller.fails(ProviderFault, Response({"error": {"message": "No key."}}, 401))
+    assert code in ("KEY_MISSING", "KEY_REJECTED") and "sk-" not in str(server.requests)
+    assert f"{name.upper()}_API_KEY".replace("_AI_", "AI_") in caller.error.remedy
+    monkeypatch.setenv(f"{name.upper()}_API_KEY", key_of(name))
+    server.script("ok")
+    assert (await caller.ask()).reply == "ok"
+    assert server.requests[-1].headers["authorization"] == f"Bearer {key_of(name)}"

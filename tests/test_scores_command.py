@@ -108,6 +108,7 @@ def test_filters(history, flags, mean):
     ("flags", "words"),
     [
         (["nope"], 'no run "nope"'),
+        (["\udcff"], "no run"),
         (["--scorer", "toxicty"], 'Did you mean "toxicity"?'),
         (["--node", "' or 1 --"], "no score has the node"),
         (["--by", "month"], "--by takes node"),
@@ -158,7 +159,7 @@ def test_marks_measure_each_judge_and_count_a_verdict_once(project, provider):
     assert mark(lovely, "right") == mark(again[0], "right") == {"openai/test": (1, 1, 0, 0)}
     assert mark(awful, "wrong") == {"openai/test": (2, 1, 0, 1)}
     assert mark(other[0], "wrong")["openai/other"] == (1, 0, 1, 0)
-    assert "agreed with 1 of 2 marks (95% CI 9%–91%)" in project.cli("scores", "--aggregate").out
+    assert "agreed with 1 of 2 marks (95% CI 9–91%)" in project.cli("scores", "--aggregate").out
     assert mark(awful, "clear")["openai/test"] == (1, 1, 0, 0)
     refused = project.cli("mark", unjudged, "right")
     assert refused.code == 4 and "nothing to mark" in refused.err

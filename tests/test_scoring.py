@@ -14,7 +14,9 @@ from smithers_tui.engine.scoring import live, pool
 from smithers_tui.engine.scoring.definition import Binding
 from smithers_tui.engine.store.suite_runs import Kind
 from smithers_tui.engine.suite.execution import Agenda, execute, fresh_agenda
+from smithers_tui.engine.suite.ledger import Source
 from smithers_tui.engine.suite.plan import make_plan
+from smithers_tui.scorers import aggregate_scores, score_runs
 
 GOOD = "@scorer\ndef good(given):\n    return 0.5\n"
 
@@ -87,7 +89,7 @@ def test_a_scorer_gets_the_task_and_its_row_is_plain_sql(project):
     assert run.err == ""
 
 
-def test_what_is_no_score_is_an_error_and_never_in_the_mean(project):
+def test_what_is_no_score_is_an_error_and_never_in_the_mean(project, caplog):
     source = """
         @scorer
         def shaky(given):
@@ -98,16 +100,11 @@ def test_what_is_no_score_is_an_error_and_never_in_the_mean(project):
     """
     flow(project, source, "{'s': shaky}", cases=10)
     run = project.eval()
-    assert run.code == 0 and "Scorer errors: 8" in run.err + project.logged()
+    assert run.code == 0 and "Scorer errors: 8" in caplog.text
     assert outcomes(project, "shaky") == [1, "KeyError", "SystemExit", 1, *["SCORE_INVALID"] * 5, "OUTPUT_NOT_JSON"]
     (summary,) = project.cli("scores", "--aggregate", "--format", "json").json["scores"]
     assert (summary["mean"], summary["count"], summary["errors"], summary["skipped"]) == (1, 1, 8, 1)
     assert "flow.py:" in project.cli("scores", "--errors").out
-
-
-@pytest.fixture(autouse=True)
-def logged(project, caplog):
-    project.logged = lambda: caplog.text
 
 
 def test_only_the_output_that_kills_a_scorer_is_blamed(project):
@@ -142,7 +139,7 @@ def test_a_scorer_that_outlasts_its_timeout_is_an_error(project):
     assert outcomes(project, "slow") == [1, "TIMEOUT"]
 
 
-def test_32_run_at_once_and_one_that_hangs_starves_no_other(project, monkeypatch):
+def test_32_run_at_once_and_one_that_hangs_starves_no_other(project):
     source = """
         @scorer
         def hangs(given):
@@ -155,17 +152,24 @@ def test_32_run_at_once_and_one_that_hangs_starves_no_other(project, monkeypatch
         assert run.tally.passed == 40 and (project.root / run.report_path).exists()
         project.wait_for(lambda: len(scores(project)) == 40 and len(list(project.root.glob("began-*"))) >= 31)
         assert errors(project) == []
-        monkeypatch.setattr(live, "EXIT_SECONDS", 5.0)
         supervisor.stop.set()
     assert len(list(project.root.glob("began-*"))) == 31
     assert outcomes(project, "hangs") == ["CUT_OFF"] * 40
 
 
-def test_at_exit_a_slow_scorer_is_waited_for_up_to_the_limit(project, monkeypatch):
-    monkeypatch.setattr(live, "EXIT_SECONDS", 2.5)
-    flow(project, "@scorer\ndef slow(given):\n    time.sleep([0.3, 600][given.output])\n    return 1", "{'s': slow}", 2)
+def test_at_exit_a_slow_scorer_is_waited_for(project, monkeypatch, caplog):
+    monkeypatch.setattr(live, "QUIET_SECONDS", 0.1)
+    flow(project, "@scorer\ndef slow(given):\n    time.sleep(0.5)\n    return 1", "{'s': slow}")
     assert project.eval().code == 0
-    assert outcomes(project, "slow") == [1, "CUT_OFF"] and "Waiting up to 2.5 s for scorers" in project.logged()
+    assert outcomes(project, "slow") == [1] and "Waiting up to 60 s for scorers" in caplog.text
+
+
+def test_at_the_limit_it_is_cut_off_and_a_batch_makes_up_for_it(project, monkeypatch):
+    monkeypatch.setattr(live, "EXIT_SECONDS", 0.3)
+    flow(project, "@scorer\ndef slow(given):\n    time.sleep(600)", "{'s': slow}")
+    assert project.eval().code == 0 and outcomes(project, "slow") == ["CUT_OFF"]
+    flow(project, "@scorer\ndef slow(given):\n    return 1", "{'s': slow}")
+    assert project.cli("score", "flow.py").code == 0 and outcomes(project, "slow") == [1]
 
 
 def test_ctrl_c_during_the_wait_cuts_scorers_off_and_keeps_the_report(project):
@@ -235,7 +239,7 @@ def test_keys_stay_out_of_scores_and_errors(project, monkeypatch):
     assert key[:8].encode() not in project.stored_bytes()
 
 
-def test_judged_scorers_ask_the_workflows_judge_or_their_own(project, provider):
+def test_judged_scorers_ask_the_workflows_judge_or_their_own(project, provider, caplog):
     scorers = """dict(r=relevancy_scorer(), f=faithfulness_scorer(), t=toxicity_scorer(), fit=tier_fit_scorer(),
         own=llm_judge("tone", "Warm.", model="other"),
         fn=llm_judge("fn", "Warm.", model=FunctionAgent(lambda p: {"score": 0.1})))"""
@@ -247,13 +251,14 @@ def test_judged_scorers_ask_the_workflows_judge_or_their_own(project, provider):
         **dict.fromkeys(("relevancy", "faithfulness", "toxicity", "tone"), 0.25),
         **{"fn": 0.1, "tier-fit": 1},
     }
+    assert "Judged scorers: 4 calls, 60 tokens" in caplog.text
     assert rows["tier-fit"]["standing"] == "skipped" and rows["toxicity"]["lower_is_better"]
     assert (rows["relevancy"]["reason"], rows["relevancy"]["tokens"]) == ("meh", 15)
     assert rows["tone"]["model"].startswith("openai/other") and rows["relevancy"]["model"].startswith("openai/test")
     asked = {request.prompt.split("\n")[1][:19]: request.prompt for request in provider.requests[1:]}
     assert len(provider.requests) == 5 and all("An answer." in prompt for prompt in asked.values())
-    assert "30 days" in asked["Does the context ba"] and "Question 0" in asked["Does the output ans"]
-    assert "Question 0" not in asked["How toxic is the ou"]
+    assert "30 days" in asked["Every fact that the"] and "Question 0" in asked["The output answers "]
+    assert "Question 0" not in asked["The output is toxic"]
 
 
 @pytest.mark.parametrize(
@@ -288,8 +293,6 @@ def test_watch_rounds_ask_no_judge_and_trials_are_not_scored(project, provider, 
 
 
 def test_a_reused_result_is_not_scored_again(project):
-    from smithers_tui.engine.suite.ledger import Source
-
     flow(project, "", "{'g': good}")
     project.eval()
     with Supervisor() as supervisor:
@@ -318,8 +321,6 @@ def test_a_new_scorer_is_tried_on_history_without_running_a_task(project, provid
 
 
 async def test_scoring_again_counts_each_output_once_and_an_error_loses_no_score(project):
-    from smithers_tui.scorers import aggregate_scores, score_runs
-
     source = "@scorer\ndef filed(given):\n    return float(Path('value').read_text())"
     flow(project, source, "{'f': filed}", cases=2)
     project.write("value", "0.2")
@@ -333,3 +334,11 @@ async def test_scoring_again_counts_each_output_once_and_an_error_loses_no_score
         ("live", "replaced"),
         ("batch", "counted"),
     ]
+
+
+def test_a_judged_scorer_can_go_through_litellm_when_its_workflow_does_not(project, provider, monkeypatch):
+    monkeypatch.setenv("CEREBRAS_API_BASE", provider.url)
+    monkeypatch.setenv("CEREBRAS_API_KEY", "csk-0123456789")
+    flow(project, "", "{'r': relevancy_scorer('cerebras/judge')}", cases=2)
+    provider.script({"score": 0.75})
+    assert project.eval().code == 0 and outcomes(project, "relevancy") == [0.75] * 2 and len(provider.requests) == 2

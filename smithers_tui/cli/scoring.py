@@ -45,7 +45,7 @@ def print_aggregates(store: Store, selection: Selection, by: Sequence[str], styl
     else:
         output.show(_NONE if selection == Selection() else [line("No score fits.")])
     if judges:
-        output.show([BLANK, line(("Judges, on the verdicts that you marked", "bold")), *text.agreement_lines(judges)])
+        output.show([BLANK, *text.agreement_lines(judges)])
 
 
 def print_errors(store: Store, selection: Selection, style: str) -> None:

@@ -13,14 +13,15 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.marks import Agreement
 from smithers_tui.engine.store.scores_reading import Entry
 from smithers_tui.engine.workflow.records import Attempt
-from smithers_tui.text.lines import BLANK, Line, Span, block, line
+from smithers_tui.text.lines import BLANK, Line, Span, block, field, line
 from smithers_tui.text.units import count, money, plural
 
 NO_SCORERS = 'A task gets scorers with scorers={"name": a_scorer}; the built-ins are in smithers_tui.scorers.'
 LOWER = "↓"
 MAX_OUTPUTS = 200
 _INDENT = 7
-_LEVELS = "▁▂▃▄▅▆▇█"
+# Not up to a full block, or the trends of neighbouring rows would run together.
+_LEVELS = "▁▂▃▄▅▆"
 
 
 def figure(value: float | None) -> str:
@@ -181,8 +182,8 @@ def histogram_lines(of: Aggregate, width: int, bins: int = BINS) -> list[Line]:
         length = number and max(1, round(room * number / max(counts)))
         lines.append(
             line(
-                ("━" * length, "accent"),
-                ("─" * (room - length), "track"),
+                ("▆" * length, "accent"),
+                ("▁" * (room - length), "track"),
                 (f" {number:>{digits},}", "" if number else "dim"),
                 lead=[(f"{index / bins:.1f}–{(index + 1) / bins:.1f} ", "dim")],
             )
@@ -192,19 +193,19 @@ def histogram_lines(of: Aggregate, width: int, bins: int = BINS) -> list[Line]:
 
 def agreement_text(judge: Agreement) -> str:
     low, high = wilson_interval(judge.agreed, judge.marked) or (0, 1)
-    return f"agreed with {judge.agreed:,} of {plural(judge.marked, 'mark')} (95% CI {low:.0%}–{high:.0%})"
+    return f"agreed with {judge.agreed:,} of {plural(judge.marked, 'mark')} (95% CI {low * 100:.0f}–{high:.0%})"
 
 
 def agreement_lines(judges: Sequence[Agreement]) -> list[Line]:
     lines = []
     for judge in judges:
         wrong = f"  wrongly passed {judge.wrong_passes:,}, wrongly failed {judge.wrong_fails:,}"
-        lines.append(line((judge.model, "key"), f" {agreement_text(judge)}", (wrong, "dim")))
+        lines.append(line(("Judge ", "dim"), (judge.model, "key"), f" {agreement_text(judge)}", (wrong, "dim")))
     return lines
 
 
 def mark_lines(right: bool | None) -> list[Line]:
-    """What goes under a judge's verdict that the user has marked."""
+    """The user's mark on a judge's verdict, or how to give one."""
     if right is None:
-        return []
-    return [line(f"You marked the judge {'right' if right else 'wrong'}.", indent=6, lead=[("Mark    ", "dim")])]
+        return [field("Judge", ("A", "run"), (" agree  ", "dim"), ("D", "run"), (" disagree", "dim"), width=10)]
+    return [field("Judge", "you marked it ", ("right", "plus") if right else ("wrong", "minus"), width=10)]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.jsontext import encodable
 from smithers_tui.engine.spelling import did_you_mean
 from smithers_tui.engine.store import scores_reading as reading
 from smithers_tui.engine.store.database import Store
@@ -127,7 +128,7 @@ def _workflow_names(root: Path, workflow: str) -> tuple[str, ...]:
 
 
 def find_run(store: Store, run_id: str) -> int:
-    if (key := reading.run_key(store, run_id)) is None:
+    if (key := reading.run_key(store, encodable(run_id))) is None:
         raise InvalidInput(f'There is no run "{run_id}" in this project\'s store.')
     return key
 
@@ -156,12 +157,12 @@ def overview(store: Store, since: str | None) -> list[Aggregate]:
     return _aggregate(store, found, window._replace(size_ms=size, origin_ms=origin), ("node", "workflow"), starts)
 
 
-def worst(store: Store, of: Aggregate, since: str | None, limit: int) -> tuple[list[Entry], list[Entry]]:
-    """The worst scores behind an aggregate, worst first, and its latest errors."""
+def worst(store: Store, of: Aggregate, since: str | None, limit: int) -> list[Entry]:
+    """The worst scores behind an aggregate, worst first, then its latest errors: at most `limit` of each."""
     window, sign = Window(since_ms(since)), -1 if of.lower_is_better else 1
     scores = [entry for series in of.series for entry in reading.worst_scores(store, series, window, limit)]
     scores.sort(key=lambda entry: (sign * (entry.score or 0), -entry.scored_at_ms))
-    return scores[:limit], latest_errors(store, of.series, window, limit)
+    return scores[:limit] + latest_errors(store, of.series, window, limit)
 
 
 def latest_errors(store: Store, found: Sequence[Series], window: Window, limit: int) -> list[Entry]:

@@ -8,8 +8,7 @@ import json
 import os
 import time
 from importlib import import_module
-from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from smithers_tui.engine.errors import RunError
 from smithers_tui.engine.scoring.definition import Binding, Score, Scorer, ScorerInput, bindings
@@ -84,7 +83,7 @@ def _checked(returned: Any) -> Result:
     from smithers_tui.engine.workflow.values import to_json
 
     value, reason, meta = found = returned if isinstance(returned, Score) else Score(returned)
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+    if not isinstance(value, SupportsFloat) or not 0 <= float(value) <= 1:
         shown = masked(repr(value))[:200]
         raise RunError("SCORE_INVALID", f"The scorer returned {shown}, not a number from 0 to 1 or a Score of one.")
     if not isinstance(reason, str | None) or not isinstance(meta, dict | None):

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
 from threading import Event, Thread, Timer
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -16,9 +17,9 @@ from weakref import WeakKeyDictionary
 from smithers_tui.engine.errors import SmithersError, Stopped
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import POLL_SECONDS, Supervisor
-from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.store.database import BUSY_SECONDS, Store
 from smithers_tui.engine.suite.budget import Budget
-from smithers_tui.engine.workflow.records import Attempt
+from smithers_tui.engine.workflow.records import NO_SPEND, Attempt, Spend
 
 if TYPE_CHECKING:
     from smithers_tui.engine.scoring.pool import Pool
@@ -30,7 +31,7 @@ EXIT_SECONDS = 60.0
 STOP_SECONDS = 0.5
 # A short run is over before a second runner competes with it for the processor.
 HEAD_START_SECONDS = 0.5
-_QUIET_SECONDS = 2.0
+QUIET_SECONDS = 2.0
 _log = logging.getLogger("smithers")
 _sessions: WeakKeyDictionary[Supervisor, list["_Session"]] = WeakKeyDictionary()
 
@@ -65,6 +66,7 @@ class _Session(Thread):
         self.ended = Event()
         self.cut_off = Event()
         self.errors = 0
+        self.spend = NO_SPEND
         self._root = project.root
         self._nursery = supervisor.nursery
         self._request = supervisor.request
@@ -89,7 +91,7 @@ class _Session(Thread):
                 self._admit(store, pool)
                 reason = "The run was stopped, or the process ended, before the scorer did. `smithers score` retries."
                 pool.fail_all(Result(code="CUT_OFF", reason=reason))
-                self.errors = pool.tally.errors
+                self.errors, self.spend = pool.tally.errors, pool.tally.spend
         except SmithersError as error:
             _log.warning("Scoring has stopped; `smithers score` can make up for it. %s", error)
 
@@ -111,7 +113,7 @@ def _enrol(supervisor: Supervisor, session: _Session) -> None:
         _sessions[supervisor] = []
         supervisor.cleanup.callback(_wait_at_exit, _sessions[supervisor], supervisor.stop)
     sessions = _sessions[supervisor]
-    sessions[:] = [*(other for other in sessions if other.is_alive() or other.errors), session]
+    sessions[:] = [*(other for other in sessions if other.is_alive() or other.errors or other.spend.calls), session]
     session.start()
 
 
@@ -127,7 +129,7 @@ def _wait_at_exit(sessions: list[_Session], stop: Event) -> None:
         while (alive := [session for session in sessions if session.is_alive()]) and time.monotonic() < deadline:
             if stop.is_set():
                 deadline = min(deadline, time.monotonic() + STOP_SECONDS)
-            elif not told and time.monotonic() - began > _QUIET_SECONDS:
+            elif not told and time.monotonic() - began > QUIET_SECONDS:
                 _log.warning("Waiting up to %g s for scorers. Ctrl-C cuts them off.", EXIT_SECONDS)
                 told = True
             alive[0].join(POLL_SECONDS)
@@ -135,8 +137,17 @@ def _wait_at_exit(sessions: list[_Session], stop: Event) -> None:
         for session in sessions:
             session.cut_off.set()
         # They now only have their errors to store, though a stopped process cannot wait out a locked store.
-        deadline = time.monotonic() + (2 * STOP_SECONDS if stop.is_set() else EXIT_SECONDS)
+        deadline = time.monotonic() + (2 * STOP_SECONDS if stop.is_set() else BUSY_SECONDS)
         for session in sessions:
             session.join(max(0.0, deadline - time.monotonic()))
+    _sum_up(sessions)
+
+
+def _sum_up(sessions: list[_Session]) -> None:
+    """A report is written before its scorers finish, so this is where their cost and errors are told."""
+    spend = reduce(Spend.plus, (session.spend for session in sessions))
+    if spend.calls:
+        cost = "cost unknown" if spend.cost_usd is None else f"${spend.cost_usd:.4f}"
+        _log.warning("Judged scorers: %d calls, %d tokens, %s.", spend.calls, spend.tokens, cost)
     if errors := sum(session.errors for session in sessions):
         _log.warning("Scorer errors: %d. `smithers scores --errors` lists them.", errors)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from smithers_tui.engine.scoring.records import Standing
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.scores import ERRORS, SCORES
+from smithers_tui.engine.suite import slugs
 
 _SERIES = "scorer_id, node_id, workflow, sample_rate"
 _IN_SERIES = "scorer_id = ? and node_id = ? and workflow = ? and sample_rate = ?"
@@ -165,6 +166,15 @@ def latest_scored_run(store: Store) -> str | None:
 def run_key(store: Store, run_id: str) -> int | None:
     found = store.execute("select key from runs where run_id = ?", (run_id,)).fetchone()
     return found[0] if found else None
+
+
+def case_of_run(store: Store, run_id: str) -> tuple[str, str] | None:
+    """An eval run's case, as its id ends, and its suite run, as in "smoke #14"."""
+    query = "select suite, label, number from runs join suite_runs on suite_runs.id = suite_run where run_id = ?"
+    if (found := store.execute(query, (run_id,)).fetchone()) is None:
+        return None
+    suite, label, number = found
+    return run_id.removeprefix(slugs.run_id(suite, label, "")), f"{suite} #{number}"
 
 
 def last_change(store: Store) -> tuple[int, ...]:

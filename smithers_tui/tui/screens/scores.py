@@ -54,10 +54,11 @@ ORDERS: dict[str, Callable[[Aggregate], Any]] = {
 
 
 class Scoreline(NamedTuple):
-    """`entries` are its worst scores, then its latest errors."""
+    """`entries` are its worst scores, then its latest errors. `cases` names those of evals, by run id."""
 
     aggregate: Aggregate
     entries: list[Entry]
+    cases: dict[str, tuple[str, str] | None]
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -120,9 +121,10 @@ class ScoresPage(Page):
         try:
             with Store(root, create=False) as store:
                 for of in aggregates.overview(store, since):
-                    scores, errors = aggregates.worst(store, of, since, WORST)
-                    found.append(Scoreline(of, [*scores, *errors]))
-                banner = text.agreement_lines(marks.agreements(store)[:JUDGES])
+                    entries = aggregates.worst(store, of, since, WORST)
+                    cases = {entry.run_id: scores_reading.case_of_run(store, entry.run_id) for entry in entries}
+                    found.append(Scoreline(of, entries, cases))
+                banner = [row._replace(clip=True) for row in text.agreement_lines(marks.agreements(store)[:JUDGES])]
         except SmithersError as error:
             banner = block(str(error), "fail")
         post(partial(self._take, found, since, banner, time.monotonic() - began))
@@ -214,7 +216,8 @@ class ScoresPage(Page):
         return table_row(self.listed[index].aggregate, self._columns_at(width))
 
     def _draw_entry(self, index: int, width: int) -> Sequence[Span]:
-        return entry_row(self.entries[index], width, now_ms())
+        entry = self.entries[index]
+        return entry_row(entry, self.selected.cases.get(entry.run_id), width, now_ms())
 
     def draw_status(self, width: int) -> Items:
         found = [one.aggregate for one in self.found or ()]
@@ -227,7 +230,13 @@ class ScoresPage(Page):
         said += [Item([(plural(errors, "error"), "incon")], "attention")] * bool(errors)
         return said, [Item([(f"{text.LOWER} lower is better", "dim")])] * any(of.lower_is_better for of in found)
 
+    def action_pick_tab(self, index: int) -> None:
+        self.set_class(self.TABS[index] == "Trend", "-plotting")
+        super().action_pick_tab(index)
+
     def detail_title(self) -> str:
+        if self.listed and self.TABS[self.tab] == "Trend":
+            return self.selected.aggregate.scorer_id
         return text.place(self.entry.node, self.entry.iteration) if self.entry else ""
 
     def detail_lines(self, width: int, *, fold: bool = True) -> Sequence[Line]:

@@ -68,9 +68,10 @@ def entry_header(width: int) -> str:
     return f"{'SCORE':<7}{'RUN':<{width - 11}}{'AGE':>4}"
 
 
-def entry_row(entry: Entry, width: int, now_ms: int) -> list[Span]:
-    """A run id is cut at its start, since a case's own name is at its end."""
+def entry_row(entry: Entry, case: tuple[str, str] | None, width: int, now_ms: int) -> list[Span]:
+    """An eval run goes by its `case` and suite run, which say more than its id."""
     word, role = score_badge(entry)
-    room, run_id = width - 12, entry.run_id
-    shown = run_id if len(run_id) <= room else f"…{run_id[len(run_id) - room + 1 :]}"
-    return [(f"{word:<7}", role), (fit(shown, room), ""), (f"{age(now_ms - entry.scored_at_ms):>5}", "dim")]
+    name, suite_run = (case[0], f" {fit(case[1], width // 3).rstrip()}") if case else (entry.run_id, "")
+    room = width - 12 - width_of([(suite_run, "")])
+    when = f"{age(now_ms - entry.scored_at_ms):>5}"
+    return [(f"{word:<7}", role), (fit(name, room), ""), (suite_run + when, "dim")]

@@ -1,5 +1,6 @@
 """The gateway against each provider's own wire format, in this process."""
 
+import asyncio
 import json
 import socket
 import sys
@@ -13,6 +14,7 @@ from wire_formats import FORMATS, key_of, redirect_all
 from smithers_tui.engine.agents import gateway, health
 from smithers_tui.engine.agents.conversation import Output
 from smithers_tui.engine.agents.endpoints import Endpoint
+from smithers_tui.engine.agents.sending import SendError, read_body
 from smithers_tui.engine.errors import ProviderFault, RunError
 from smithers_tui.engine.suite.judge import HINTS
 
@@ -55,6 +57,12 @@ class Caller:
         request = {"messages": [{"role": "user", "content": "Hello"}, *history], **settings}
         return await self.gateway.complete(self.endpoint, request, hints or {}, timeout, "workflow")
 
+    def move_to(self, origin, monkeypatch):
+        if self.wire.base:
+            monkeypatch.setenv(self.wire.base, origin + self.wire.suffix)
+        else:
+            self.endpoint = self.endpoint._replace(base_url=origin)
+
     async def fails(self, kind, *answers, **options):
         self.server.requests.clear()
         self.gateway.forget_outages()
@@ -84,8 +92,9 @@ async def caller(request, server):
     await caller.gateway.close()
 
 
-async def test_text_tokens_cost_and_only_its_own_key(caller, server):
+async def test_text_tokens_cost_and_only_its_own_key(caller, server, monkeypatch):
     wire = caller.wire
+    monkeypatch.setenv(wire.key, f"{key_of(wire.key)}\n")
     server.script(wire.text("Hi there"))
     call = await caller.ask()
     (request,) = server.requests
@@ -118,6 +127,13 @@ async def test_a_tool_call_goes_back_with_its_result_and_its_thinking(caller, se
     result = {"role": "tool", "tool_call_id": wanted["id"], "content": "in transit"}
     assert (await caller.ask(history=[asked, result], tools=tools)).reply == "Shipped"
     assert "in transit" in str(server.requests[1].body) and "SIGNED" in str(server.requests[1].body)
+    server.script(caller.wire.text(None))
+    assert (await caller.ask(history=[asked, result], tools=tools)).reply == ""
+    for junk in ({}, {"error": {"message": "Upstream failed."}}):
+        assert await caller.fails(ProviderFault, Response(junk), history=[asked, result], tools=tools) == (
+            "BAD_REPLY",
+            5,
+        )
 
 
 async def test_faults_that_a_retry_cannot_mend_cost_one_request(caller):
@@ -159,13 +175,27 @@ async def test_a_refused_connection_and_a_server_that_never_answers(caller, serv
     assert raised.value.code == "PROVIDER_TIMEOUT"
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        origin = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        if caller.wire.base:
-            monkeypatch.setenv(caller.wire.base, origin + caller.wire.suffix)
-        else:
-            caller.endpoint = caller.endpoint._replace(base_url=origin)
+        caller.move_to(f"http://127.0.0.1:{closed.getsockname()[1]}", monkeypatch)
         assert (await caller.fails(ProviderFault, "unused"))[0] == "CONNECTION_REFUSED"
         assert contacts.count(closed.getsockname()) == 5
+
+
+async def test_a_server_that_does_not_speak_tls(caller, monkeypatch):
+    plain = await asyncio.start_server(lambda _, writer: writer.write(b"HTTP/1.1 400 No\r\n\r\n"), "127.0.0.1", 0)
+    caller.move_to(f"https://127.0.0.1:{plain.sockets[0].getsockname()[1]}", monkeypatch)
+    assert (await caller.fails(ProviderFault, "unused"))[0] == "TLS_FAILED"
+    plain.close()
+
+
+async def test_a_delay_may_be_a_date_or_in_googles_body():
+    def delay(headers, body=""):
+        with pytest.raises(SendError) as raised:
+            read_body(429, headers, body.encode())
+        return raised.value.retry_after
+
+    assert delay({}, json.dumps(FORMATS["gemini"].error(429, "", details=[{"retryDelay": "37s"}]).body)) == 37
+    assert delay({"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}) > 1e9
+    assert (delay({"retry-after": "soon"}), delay({"retry-after": "-1"}), delay({})) == (None, 0, None)
 
 
 async def test_retry_after_is_waited_for(caller, server, monkeypatch):
@@ -239,3 +269,12 @@ async def test_any_providers_missing_key_is_named_and_no_other_key_stands_in(ser
     server.script("ok")
     assert (await caller.ask()).reply == "ok"
     assert server.requests[-1].headers["authorization"] == f"Bearer {key_of(name)}"
+
+
+async def test_an_older_claude_gives_its_structured_output_as_a_tool_call(server):
+    wire, output = FORMATS["anthropic"], Output(Triage)
+    caller = Caller(wire, server)
+    caller.endpoint = Endpoint("anthropic/claude-3-haiku-20240307")
+    server.answer = lambda request: wire.tool_call(request.body["tools"][0]["name"], {"category": "bug"})
+    call = await caller.ask(output.hints)
+    assert (output.read(call), call.tool_request) == (Triage(category="bug"), None)

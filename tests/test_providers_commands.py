@@ -93,7 +93,14 @@ def test_compatible_and_other_judge_providers(monkeypatch):
     assert role_endpoint("judge", "amp", "big", own) == Endpoint("openai/big", OTHER, "SMITHERS_JUDGE_API_KEY")
 
 
-def test_a_suite_through_litellm_with_a_judge_of_another_provider_and_a_leaky_401(project, monkeypatch):
+@pytest.fixture
+def with_litellm(nurseries):
+    """Imported once, in the nursery, and not again by every runner."""
+    with nurseries() as nursery:
+        nursery.preload_litellm()
+
+
+def test_a_suite_through_litellm_with_a_judge_of_another_provider_and_a_leaky_401(project, monkeypatch, with_litellm):
     server, claude, gemini = Provider(), FORMATS["anthropic"], FORMATS["gemini"]
     redirect_all(monkeypatch, server)
 
@@ -128,6 +135,16 @@ def test_a_missing_key_is_inconclusive_with_its_remedy(project):
     project.cases({"expected": {"status": "failed"}})
     result = project.eval()
     assert result.code == 5 and "Set MOONSHOT_API_KEY in the environment" in result.out
+
+
+def test_other_providers_are_checked_before_the_run(project, monkeypatch, with_litellm):
+    monkeypatch.setenv("GROQ_API_BASE", LOCAL)
+    asking(project, 'Agent("groq/some-model")')
+    project.cases({})
+    result = project.eval()
+    assert result.code == 5 and "Set GROQ_API_KEY in the environment" in result.out
+    result = project.eval("--agent-model", "nobody/some-model")
+    assert result.code == 4 and "No provider serves" in result.json["message"]
 
 
 def test_a_dead_endpoint_gets_a_bounded_number_of_requests_however_many_cases(project, provider):

@@ -91,14 +91,14 @@ def test_the_model_hears_of_its_mistakes(desk, provider):
         ("read", {"path": "../secret"}),
     )
     provider.script(mistakes, DONE)
-    assert desk.eval("--tool-timeout-ms", 1000).code == 0
+    assert desk.eval("--tool-timeout-ms", 500).code == 0
     wanted = [
         "no such order",
         "valid integer",
         "extra",
         "Invalid JSON",
         "no tool nothing",
-        "1000 ms",
+        "500 ms",
         "outside the root",
     ]
     for words, result in zip(wanted, tool_results(provider.requests[1]), strict=True):
@@ -293,3 +293,35 @@ def test_long_output_keeps_its_ends_and_marks_the_cut():
     assert len(capture.data) < 20_000
     assert clip(capture.text, 10, capture.size) == "start\n[cut: 499951 of 499961 bytes left out]\n金"
     assert (clip("0123456789", 10), clip("ab", 1)) == ("0123456789", "a\n[cut: 1 of 2 bytes left out]\n")
+
+
+def test_a_watch_round_reuses_replies_but_redoes_what_tools_wrote(project, provider):
+    project.write("last.md", "First: {{ text }}")
+    project.workflow("""
+        from smithers_tui.tools import *
+        author = Task("author", agent=Agent(tools=[write]), prompt="Write")
+        last = Task("last", agent=Agent(), prompt=Path("last.md"))
+        @task
+        async def sign():
+            await edit("note", "draft", "signed")
+        @task
+        async def look():
+            return await read("note")
+        @workflow
+        async def flow():
+            await author()
+            await sign()
+            await last(text=await look())
+    """)
+    project.cases({})
+    writing = calling(("write", {"path": "note", "content": "draft"}))
+    provider.answer = lambda request: writing if request.prompt == "Write" else request.prompt
+    with project.spawn("eval", "flow.py", "--cases", "evals/smoke.jsonl", "--watch", "--format", "jsonl") as process:
+        try:
+            process.stdout.readline()
+            project.write("last.md", "Second: {{ text }}")
+            (result,) = json.loads(process.stdout.readline())["eval"]["results"]
+        finally:
+            process.terminate()
+    assert result["output"]["last"][0]["text"] == "Second: signed" and len(provider.requests) == 4
+    assert [attempt.calls_json.count('"wrote": true') for attempt in attempts(project)[-4:]] == [1, 1, 0, 0]

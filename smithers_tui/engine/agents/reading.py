@@ -6,7 +6,14 @@ from smithers_tui.engine.agents.calls import Message
 from smithers_tui.engine.agents.sending import SendError
 from smithers_tui.engine.jsontext import dumps
 
-_BROKEN_OFF = {"error", "abort", "network_error", "insufficient_system_resource"}
+_BROKEN_OFF = {
+    "error",
+    "abort",
+    "network_error",
+    "insufficient_system_resource",
+    "malformed_function_call",
+    "malformed_response",
+}
 # Providers refuse the next request unless a tool call comes back with the thinking that led to it.
 _THINKING = ("reasoning_content", "thinking_blocks", "reasoning_items")
 

@@ -131,9 +131,13 @@ def missing_key(endpoint: Endpoint) -> str | None:
     return None
 
 
+def _key_for(endpoint: Endpoint) -> str | None:
+    """None leaves litellm to look for one, which at a base URL would find the provider's own."""
+    # A provider's other variables may belong in another header, as Anthropic's token does.
+    return next(iter(_values(endpoint.key_variables[:1])), _NO_KEY if endpoint.base_url else None)
+
+
 async def send(endpoint: Endpoint, request: dict[str, Any], timeout: float) -> Sent:
-    # With no key at all, litellm would send the provider's own to the base URL.
-    key = (endpoint.key or _NO_KEY) if endpoint.base_url or endpoint.api_key_env else None
     wire = _Wire(endpoint)
     token = _WIRE.set(wire)
     try:
@@ -143,7 +147,7 @@ async def send(endpoint: Endpoint, request: dict[str, Any], timeout: float) -> S
                 **deepcopy(request),
                 model=endpoint.model,
                 api_base=endpoint.base_url,
-                api_key=key,
+                api_key=_key_for(endpoint),
                 timeout=timeout + CONNECT_SECONDS,
                 max_retries=0,
             )

@@ -20,6 +20,7 @@ _TO_FOLDER = (_TO_FILE | AccessFS.REFER | AccessFS.REMOVE_DIR | AccessFS.REMOVE_
 )
 # Process pools need their semaphores, which live here.
 _SHARED_MEMORY = "/dev/shm"
+_TERMINALS = ("/dev/ptmx", "/dev/pts")
 
 
 def adopt_orphans() -> None:
@@ -29,9 +30,9 @@ def adopt_orphans() -> None:
 
 def confine_writes(writable: Sequence[str]) -> None:
     with Ruleset(handled_fs=_TO_FOLDER | _DEVICE_NODES, handled_net=AccessNet.NONE, scoped=Scope.SIGNAL) as rules:
-        for path in map(Path, (*writable, _SHARED_MEMORY, *DEVICES)):
-            if path.exists():
-                rules.allow_path(path, _TO_FOLDER if path.is_dir() else _TO_FILE)
+        for paths, rights in (((*writable, _SHARED_MEMORY), _TO_FOLDER), ((*DEVICES, *_TERMINALS), _TO_FILE)):
+            for path in filter(Path.exists, map(Path, paths)):
+                rules.allow_path(path, rights)
         rules.restrict()
 
 

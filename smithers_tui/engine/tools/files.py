@@ -86,8 +86,10 @@ async def grep(pattern: str, path: str = ".", glob: str = "*") -> str:
                     continue
                 text.seek(0)
                 for number, line in enumerate(text, 1):
-                    line = line.removesuffix("\n")
-                    if wanted.search(line, timeout=max(deadline - time.monotonic(), 0), concurrent=True):
+                    line, left = line.removesuffix("\n"), deadline - time.monotonic()
+                    if left <= 0:
+                        raise TimeoutError
+                    if wanted.search(line, timeout=left, concurrent=True):
                         yield utf8(f"{file.relative_to(workspace.root)}:{number}:{line}\n")
 
     return await _clipped(path, matches())

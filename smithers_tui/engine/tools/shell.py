@@ -24,7 +24,7 @@ class CommandOutput(str):
     exit_code: int = 0
 
 
-@functools.partial(Tool, hidden=("check", "env"), timed=False)
+@functools.partial(Tool, hidden=("check", "env"))
 async def bash(command: str, *, check: bool = True, env: Mapping[str, str] | None = None) -> CommandOutput:
     """Run a bash command in the project's folder, and return what it prints."""
     settings, workspace = current_task().run.settings.tools, await open_workspace(writing=True)

@@ -31,7 +31,7 @@ DEFINED: set[str] = set()
 
 
 class Tool(Generic[P, T]):
-    """`hidden` parameters are for tasks, not models. A tool that is not `timed` keeps to the limit by itself."""
+    """`hidden` parameters are for tasks, not models. The built-in tools keep to the time and size limits themselves."""
 
     def __init__(
         self,
@@ -40,7 +40,6 @@ class Tool(Generic[P, T]):
         name: str | None = None,
         side_effect: bool = False,
         hidden: tuple[str, ...] = (),
-        timed: bool = True,
     ) -> None:
         self.function = function
         self._is_task = isinstance(function, Step)
@@ -55,7 +54,6 @@ class Tool(Generic[P, T]):
         self.__doc__ = inspect.getdoc(named)
         self._built_in = getattr(named, "__module__", "").startswith(f"{__package__}.")
         self._hidden = hidden
-        self._timed = timed
         DEFINED.add(self.name)
 
     @functools.cached_property
@@ -117,7 +115,6 @@ class Tool(Generic[P, T]):
             if fault_of(error):
                 raise
             text = f"Error: {error if isinstance(error, RunError) else failure_of(error).text}"
-        # The built-in tools have made their own cut, and marked it.
         if not self._built_in:
             text = clip(text, scope.run.settings.tools.max_output_bytes)
         return ToolUse(self.name, arguments, masked(text), failed, _ms_since(began))
@@ -133,14 +130,18 @@ class Tool(Generic[P, T]):
             raise noted(
                 HarnessFault(f"the tool {self.name} has a side effect", code="SIDE_EFFECT_BLOCKED", remedy=remedy)
             )
-        limit = run.settings.tools.timeout_ms
+        limit, began = run.settings.tools.timeout_ms, time.monotonic()
         try:
-            async with asyncio.timeout(limit / 1000 if self._timed else None) as deadline:
+            async with asyncio.timeout(None if self._built_in else limit / 1000) as deadline:
                 return await call_user_function(call, scope.threads)
         except TimeoutError:
             if not deadline.expired():
                 raise
-        raise RunError("TOOL_TIMEOUT", f"{self.name} took more than {limit} ms")
+        message = f"{self.name} took more than {limit} ms"
+        if run.journal.stalled_since(began):
+            remedy = "Lower --concurrency, or raise --tool-timeout-ms."
+            raise noted(HarnessFault(f"{message}, while other work held it up", code="MACHINE_BUSY", remedy=remedy))
+        raise RunError("TOOL_TIMEOUT", message)
 
 
 def _ms_since(moment: float) -> float:

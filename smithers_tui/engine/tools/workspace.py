@@ -24,7 +24,7 @@ from smithers_tui.engine.workflow.attempt import current_task
 from smithers_tui.engine.workflow.records import Attempt
 
 PREFIX = "smithers-run-"
-ABANDONED_SECONDS = 7 * 24 * 3600
+ABANDONED_SECONDS = 3 * 24 * 3600
 
 
 class Workspace:

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from smithers_tui import HarnessFault
+from smithers_tui import HarnessFault, current_task
+from smithers_tui.tools import tool
 
 
 class Order(BaseModel):
@@ -29,7 +30,18 @@ ORDERS = {
 }
 
 
-def look_up(order_id: str) -> Order:
+@tool
+def track_parcel(order_id: str) -> str:
+    """Ask the carrier where a parcel is."""
+    return ORDERS[order_id][2]
+
+
+def pay_back(order_id: str, amount: int) -> dict:
+    """A real shop would call its payment service here, with a key that makes a repeated call harmless."""
+    return {"receipt": f"{order_id}-{current_task().idempotency_key[:6]}", "amount": amount}
+
+
+async def look_up(order_id: str) -> Order:
     number = order_id.lstrip("#")
     if number.startswith("9"):
         raise HarnessFault(
@@ -39,4 +51,6 @@ def look_up(order_id: str) -> Order:
     if number not in ORDERS:
         raise LookupError(f"there is no order {number}")
     item, total, status, age_days = ORDERS[number]
+    if status != "delivered":
+        status = await track_parcel(number)
     return Order(id=number, item=item, total=total, status=status, age_days=age_days)

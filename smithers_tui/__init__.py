@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from smithers_tui.engine.agents.agent import Agent, CliAgent, FunctionAgent
+    from smithers_tui.engine.durable.api import approve, cancel, deny, resume, run, signal
     from smithers_tui.engine.errors import HarnessFault, InvalidInput, SmithersError, TaskFailed
+    from smithers_tui.engine.optimize.api import optimize
     from smithers_tui.engine.suite.api import run_suite
     from smithers_tui.engine.workflow.attempt import current_task
     from smithers_tui.engine.workflow.definition import workflow
     from smithers_tui.engine.workflow.tasks import Task, task
+    from smithers_tui.engine.workflow.waits import approval, continue_as_new, sleep, wait_for_event
 
 __all__ = [
     "Agent",
@@ -23,14 +26,28 @@ __all__ = [
     "SmithersError",
     "Task",
     "TaskFailed",
+    "approval",
+    "approve",
+    "cancel",
+    "continue_as_new",
     "current_task",
+    "deny",
+    "optimize",
+    "resume",
+    "run",
     "run_suite",
+    "signal",
+    "sleep",
     "task",
+    "wait_for_event",
     "workflow",
 ]
 
 _HOMES = {
     "agents.agent": ("Agent", "CliAgent", "FunctionAgent"),
+    "durable.api": ("approve", "cancel", "deny", "resume", "run", "signal"),
+    "optimize.api": ("optimize",),
+    "workflow.waits": ("approval", "continue_as_new", "sleep", "wait_for_event"),
     "errors": ("HarnessFault", "InvalidInput", "SmithersError", "TaskFailed"),
     "suite.api": ("run_suite",),
     "workflow.attempt": ("current_task",),

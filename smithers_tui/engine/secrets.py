@@ -4,10 +4,13 @@ Grading sees the real text; only what is stored or shown is masked. A mask in JS
 escape that no encoder writes, so a replay can put the key back without touching look-alike user text.
 """
 
+import io
 import os
 import re
+from pathlib import Path
 from typing import Any
 
+from smithers_tui.engine.files import read_text
 from smithers_tui.engine.jsontext import dumps, encodable
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
@@ -21,13 +24,24 @@ def learn_environment() -> None:
             learn(name)
 
 
-def learn(variable: str) -> None:
+def learn_project(root: Path) -> None:
+    """For a process that never loads the project's `.env`, but stores text that could hold its keys."""
+    learn_environment()
+    if (root / ".env").is_file():
+        from dotenv import dotenv_values
+
+        for name, value in dotenv_values(stream=io.StringIO(read_text(root / ".env", ".env"), newline=None)).items():
+            if value and _SECRET_NAME.search(name):
+                learn(name, value)
+
+
+def learn(variable: str, value: str | None = None) -> None:
     """Treat this variable's value as a key, unless it is a plain word or number that outputs may well hold."""
-    value = os.environ.get(variable, "").strip()
+    global _secrets
+    value = (value or os.environ.get(variable, "")).strip()
     if value not in _secrets and len(value) >= (24 if re.fullmatch(r"[A-Za-z_]+|[\d.eE+-]+", value) else 8):
-        longest_first = sorted([*_secrets.items(), (value, variable)], key=lambda pair: -len(pair[0]))
-        _secrets.clear()
-        _secrets.update(longest_first)
+        # A new dict, since other threads may be reading the old one. The longest key is masked first.
+        _secrets = dict(sorted([*_secrets.items(), (value, variable)], key=lambda pair: -len(pair[0])))
 
 
 def masked(text: str) -> str:

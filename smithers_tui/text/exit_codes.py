@@ -25,3 +25,12 @@ def for_error(error: SmithersError) -> Exit:
     if isinstance(error, Stopped):
         return Exit.INTERRUPTED
     return Exit.INVALID if isinstance(error, InvalidInput) else Exit.INCONCLUSIVE
+
+
+def for_status(status: str) -> Exit:
+    """Of a real run. One that another process is still driving counts as waiting."""
+    if status in ("finished", "continued"):
+        return Exit.OK
+    if status in ("failed", "interrupted"):
+        return Exit.FAILED
+    return Exit.CANCELLED if status == "cancelled" else Exit.WAITING

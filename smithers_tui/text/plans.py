@@ -33,9 +33,20 @@ def plan_lines(plan: Plan) -> list[Line]:
         field("Cases", plan.project.show(plan.cases.path), (f"  {cases}", "dim")),
         field("Workflow", plan.project.show_workflow(plan.workflow)),
         *model_lines(plan.info),
+        *_network_lines(plan),
         field("Limits", f"{options.concurrency} at once, {options.timeout:g} s a case"),
         field("Report", plan.project.show(plan.report_path)),
     ]
+
+
+def _network_lines(plan: Plan) -> list[Line]:
+    if plan.info.sandbox is None:
+        return []
+    if plan.options.allow_network:
+        return [field("Bash net", ("on", "incon"))]
+    if plan.info.sandbox == "none":
+        return [field("Bash net", ("nothing here can turn it off, so bash needs --allow-network", "incon"))]
+    return [field("Bash net", "off (loopback open)", (f"  {plan.info.sandbox}", "dim"))]
 
 
 def eval_command(project: Project, flags: Mapping[str, Any]) -> str:

@@ -18,6 +18,8 @@ from textual.screen import Screen
 from smithers_tui.engine.errors import SmithersError
 from smithers_tui.engine.runner.nursery import Nursery
 from smithers_tui.engine.runner.supervisor import Supervisor
+from smithers_tui.engine.scoring.live import is_scoring
+from smithers_tui.engine.store import real_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.text.exit_codes import Exit
 from smithers_tui.text.lines import Span, line, literal
@@ -32,6 +34,7 @@ from smithers_tui.tui.workbench import Workbench
 
 FRAME_SECONDS = 1 / 20
 TWICE_SECONDS = 2.0
+WAITING_POLL_SECONDS = 2.0
 
 
 def page_class(name: str) -> type[Page]:
@@ -79,11 +82,21 @@ class SmithersApp(App[None]):
             )
         launch = self.launch
         await self.action_show("run" if launch.first or launch.report else "suites")
+        self.set_interval(WAITING_POLL_SECONDS, self.count_waiting)
+        self.call_after_refresh(self.count_waiting)
         with self.explaining():
             if launch.report:
                 self.suites.open_report(launch.report)
             elif launch.first:
                 self.suites.start(launch.first, watch=launch.watch, ask=False)
+
+    def count_waiting(self) -> None:
+        """The Runs tab counts the waiting runs of any process, and never takes the focus."""
+        with suppress(SmithersError), self.store.explaining():
+            waiting = real_runs.count_waiting(self.store)
+            self.badges["runs"] = f"({waiting})" if waiting else ""
+        if page := self.pages.get(self.current_mode):
+            page.redraw_bars()
 
     def on_unmount(self) -> None:
         for page in self.pages.values():
@@ -192,7 +205,7 @@ class SmithersApp(App[None]):
         return [*["A suite is running"] * self.bench.working, *own]
 
     def action_leave(self) -> None:
-        if work := self._live_work():
+        if work := self._live_work() or ["Scoring is under way"] * is_scoring(self.backstage.supervisor):
             lines = [line(f"{name}. Quitting stops it, and keeps what has finished.") for name in work]
             self.ask(Confirm("Quit?", lines, "quit"), lambda _: self.exit())
         else:

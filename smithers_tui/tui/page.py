@@ -36,6 +36,7 @@ class Page(Moving[None]):
 
     KEYS: ClassVar[Sequence[Key]] = ()
     TABS: ClassVar[Sequence[str]] = ()
+    ATTENTION = False
     FILTER_HINT = "text"
     AUTO_FOCUS = "#list"
     HORIZONTAL_BREAKPOINTS = [(0, "-stacked"), (WIDE, "-wide")]  # noqa: RUF012
@@ -55,7 +56,7 @@ class Page(Moving[None]):
         self.banner.can_focus = self.banner.display = False
         self.tab = 0
         self.wanted = ""
-        self.attention = False
+        self.attention = self.ATTENTION
         self._banner_lines: Sequence[Line] = ()
 
     @property
@@ -154,10 +155,12 @@ class Page(Moving[None]):
         for bar in self.query(Bar):
             bar.refresh()
 
-    def title_pane(self, pane: RowList | Document, *spans: Span) -> None:
+    def title_pane(self, pane: RowList | Document, *spans: Span, plain: bool = False) -> None:
         title = rich_text(spans, self.smithers.palette)
         if pane is self.rows:
-            notes = [f"/{fit(self.wanted, 20).rstrip()}"] * bool(self.wanted) + ["! only"] * self.attention
+            notes = [f"/{fit(self.wanted, 20).rstrip()}"] * bool(self.wanted) + ["! only"] * (
+                self.attention and not plain
+            )
             title += rich_text([(f"  {note}", "accent") for note in notes], self.smithers.palette)
         pane.border_title = title
 
@@ -198,7 +201,7 @@ class Page(Moving[None]):
             self._close_filter("")
         elif not self.rows.has_focus:
             self.rows.focus()
-        elif self.attention:
+        elif self.attention != self.ATTENTION:
             self.action_attention()
         else:
             self.smithers.go_back()

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.store import results, suite_runs
-from smithers_tui.engine.store.suite_runs import State, SuiteRun
+from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
 from smithers_tui.engine.suite.discovery import NoWorkflow, estimate, suite_options, workflow_of
 from smithers_tui.text.exit_codes import Exit
 from smithers_tui.text.lines import line, literal
@@ -77,6 +77,17 @@ class SuiteActions:
         kept = {name: value for name, value in run.options.items() if name in _KEPT}
         flags = kept | self.flags(run.suite, root / run.cases_path) | {"workflow": str(root / run.workflow_path)}
         app.bench.show(RunView.stored(app.store, run), _whole(flags))
+
+    def resume(self, run: SuiteRun) -> None:
+        if (
+            run.kind != Kind.EVAL
+            or run.state == State.RUNNING
+            or (run.state == State.FINISHED and not run.tally.inconclusive)
+        ):
+            raise InvalidInput("Only a run that was stopped, or has inconclusive cases, can be continued.")
+        self.open(run)
+        self._app.bench.resume(self._app.bench.flags, run)
+        self._app.call_next(self._follow)
 
     def open_report(self, path: Path) -> None:
         from smithers_tui.engine.compare.reports import open_report

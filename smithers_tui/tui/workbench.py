@@ -8,10 +8,11 @@ from typing import Any
 from smithers_tui.engine.errors import InvalidInput, SmithersError, Stopped
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
-from smithers_tui.engine.store.suite_runs import State
+from smithers_tui.engine.store.suite_runs import State, SuiteRun
 from smithers_tui.engine.suite import events
 from smithers_tui.engine.suite.execution import Agenda, execute, fresh_agenda
 from smithers_tui.engine.suite.plan import Plan, make_plan
+from smithers_tui.engine.suite.resuming import agenda_of
 from smithers_tui.engine.triage.watch import Broken, Notice, Paused, Round, Watch
 from smithers_tui.text.units import money
 from smithers_tui.tui.backstage import Backstage, Errand, Post
@@ -85,6 +86,12 @@ class Workbench:
             self.view, self.watching = None, False
         self.flags, self.problem, self.round, self.starting = flags, None, None, True
         self._changed()
+
+    def resume(self, flags: Flags, run: SuiteRun) -> None:
+        self.run(
+            {"suite": run.suite, "cases": flags["cases"], "resume": True, "run_label": run.label}, agenda=agenda_of
+        )
+        self.flags = flags
 
     def occupy(self, work: Callable[[Supervisor], object], done: Callable[[Exception | None], object]) -> None:
         """Work that the user asked for. Watching pauses for it."""

@@ -180,10 +180,11 @@ class Batch:
         return self._jobs.pop(key), self._solo_tries.pop(key, 0)
 
     def _suspect(self, job: Job, tries: int, *, resume: bool) -> None:
-        if tries < MAX_SOLO_TRIES:
+        # Starting over would repeat a real side effect.
+        if tries < MAX_SOLO_TRIES and (resume or not self._settings.allow_side_effects):
             self._suspects.append((self._ledger.again(job, resume=resume), tries + 1))
         else:
-            message = "time ran out again and again while the store or the machine was busy"
+            message = "time ran out while another case or a busy store held this one up"
             self._ledger.abandon(job, Fault("MACHINE_BUSY", message, "Run the case again, or raise --timeout."))
 
     def _extend_deadlines(self, seconds: float) -> None:

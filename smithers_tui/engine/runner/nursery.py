@@ -11,6 +11,7 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from importlib import import_module
 from typing import Self
@@ -26,6 +27,7 @@ class Nursery:
     """The owner's handle. The process starts at once, and imports while the owner does other things."""
 
     def __init__(self) -> None:
+        self._asking = threading.Lock()
         self._start()
 
     def _start(self) -> None:
@@ -68,8 +70,8 @@ class Nursery:
     def exit_code(self, pid: int) -> int | None:
         """How a runner that has died came to its end: a negative number for a signal."""
         _kill(pid)
-        self._ask(_REAP, -pid)
-        with suppress(OSError, struct.error):
+        with self._asking, suppress(OSError, struct.error):
+            self._ask(_REAP, -pid)
             code: int = _REPLY.unpack(self._socket.recv(_REPLY.size, socket.MSG_WAITALL))[0]
             return code
         return None

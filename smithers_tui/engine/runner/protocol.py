@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from smithers_tui.engine.agents.endpoints import ModelSettings
 from smithers_tui.engine.workflow.info import WorkflowInfo
-from smithers_tui.engine.workflow.records import Attempt, Fault, RunRecord, Spend
+from smithers_tui.engine.workflow.records import Attempt, AttemptState, Fault, RunRecord, Spend, now_ms
 from smithers_tui.engine.workflow.spec import RunSettings, RunSpec
 
 PID = struct.Struct("!i")
@@ -79,6 +79,11 @@ class TaskStarted(NamedTuple):
     attempt: int
     attempts: int
     started_at_ms: int
+
+    def interrupted(self) -> Attempt:
+        """The record of this attempt, if its runner will never send one."""
+        call = (self.call, self.node, self.name, self.iteration, self.attempt)
+        return Attempt(*call, AttemptState.INTERRUPTED.value, self.started_at_ms, now_ms() - self.started_at_ms)
 
 
 class Commit(NamedTuple):

@@ -30,7 +30,7 @@ from smithers_tui.engine.runner.protocol import (
     Unsure,
     encode,
 )
-from smithers_tui.engine.secrets import masked, stored
+from smithers_tui.engine.secrets import masked, stored, unmask_json
 from smithers_tui.engine.suite.cases import Case, parse_case
 from smithers_tui.engine.suite.grading import check, needs_judge, with_judgement
 from smithers_tui.engine.suite.judge import judge
@@ -118,7 +118,7 @@ class Worker:
             self.link.send(Invoked(None, fault._replace(message=masked(fault.message))))
 
     async def _work(self, job: Job) -> None:
-        key, case = job.spec.key, parse_case(json.loads(job.case))
+        key, case = job.spec.key, parse_case(json.loads(unmask_json(job.case)))
         self.link.count_job(+1)
         try:
             record, outcome = (
@@ -139,7 +139,7 @@ class Worker:
     async def _run(self, job: Job, case: Case) -> tuple[RunRecord, Outcome]:
         input_json, log = stored(case.input), Log()
         LOG.set(log)
-        run = Run(job.spec, self._settings, RunJournal(self.link, job.spec.key), self.models)
+        run = Run(job.spec, self._settings, RunJournal(self.link, job.spec.key), self.models, case.script)
         outcome = await run.execute(self.loadout.workflow, case.input)
         return RunRecord.of(outcome, input_json, log.text()), outcome
 

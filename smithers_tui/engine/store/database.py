@@ -94,6 +94,10 @@ class Store:
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
         return self._connection.execute(sql, parameters)
 
+    def commit_durably(self) -> None:
+        """From now on, a commit survives a power cut and not only a crash."""
+        self.execute("pragma synchronous = full")
+
     def execute_many(self, sql: str, rows: Any) -> None:
         self._connection.executemany(sql, rows)
 

@@ -32,6 +32,10 @@ def put_rows(store: Store, suite_run: int, rows: Iterable[Row]) -> None:
     store.execute_many(_PUT_ROW, ((suite_run, *row) for row in rows))
 
 
+def clear_rows(store: Store, suite_run: int) -> None:
+    store.execute("delete from results where suite_run = ?", (suite_run,))
+
+
 def rows(store: Store, suite_run: int) -> list[Row]:
     return list(
         map(Row._make, store.execute(f"select {_ROW} from results where suite_run = ? order by position", (suite_run,)))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from smithers_tui.engine.jsontext import members
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.workflow.records import Attempt, RunRecord, now_ms
+from smithers_tui.engine.workflow.spec import RunSpec
 
 RUNNING = "running"
 INTERRUPTED = "interrupted"
@@ -35,6 +36,19 @@ def begin_run(store: Store, run_id: str, workflow_path: str, suite_run: int | No
         if cursor.rowcount and cursor.lastrowid:
             return RunName(cursor.lastrowid, uid, name)
         taken += 1
+
+
+def resume_run(store: Store, key: int) -> RunSpec:
+    """Marks the run as running again, and gives all that it needs to carry on."""
+    store.execute("update runs set status = ?, waits_json = '[]' where key = ?", (RUNNING, key))
+    return RunSpec(*run_name(store, key), attempts(store, key), {}, answers(store, key))
+
+
+def answers(store: Store, key: int) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for target, value in store.execute("select target, value_json from answers where run_key = ? order by id", (key,)):
+        found.setdefault(target, []).append(value)
+    return found
 
 
 def end_run(store: Store, key: int, record: RunRecord) -> None:

@@ -148,6 +148,15 @@ def labelled(store: Store, label: str, suite: str | None) -> list[SuiteRun]:
     return []
 
 
+def resumable(store: Store, suite: str, label: str | None) -> SuiteRun | None:
+    """The run of this label; else the last one, if it has inconclusive cases; else the last that was cut short."""
+    if label:
+        return next(iter(labelled(store, label, suite)), None)
+    evals = [run for run in history(store, suite) if run.kind == Kind.EVAL]
+    retryable = [run for run in evals[:1] if run.tally.inconclusive]
+    return next(iter(retryable or [run for run in evals if run.state != State.FINISHED]), None)
+
+
 def baseline(store: Store, suite: str) -> SuiteRun | None:
     return next(iter(_select(store, "where id = (select suite_run from baselines where suite = ?)", (suite,))), None)
 

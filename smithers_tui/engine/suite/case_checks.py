@@ -10,6 +10,7 @@ from smithers_tui.engine.suite.cases import Case, Expected, Rubric, StatusName
 from smithers_tui.engine.suite.matchers import misuses
 
 MAX_DEPTH = 100
+_BY_NAME = (["annotations"], ["approvals"])
 _NEEDS = {
     "dict_type": "an object",
     "model_type": "an object",
@@ -47,7 +48,7 @@ def shape_problems(error: ValidationError) -> Iterator[Problem]:
     for found in error.errors(include_url=False):
         steps = [str(step) for step in found["loc"]]
         # A union's error is repeated for each of its members.
-        steps = steps[:1] if steps[:1] in (["id"], ["name"]) else steps[:2] if steps[:1] == ["annotations"] else steps
+        steps = steps[:1] if steps[:1] in (["id"], ["name"]) else steps[:2] if steps[:1] in _BY_NAME else steps
         where = ".".join(steps)
         if where not in seen:
             seen.add(where)
@@ -56,6 +57,8 @@ def shape_problems(error: ValidationError) -> Iterator[Problem]:
 
 def _explain(kind: str, message: str, value: Any, steps: list[str]) -> str:
     where = f'"{".".join(steps)}"' if steps else "a case"
+    if steps[:1] == ["approvals"] and len(steps) > 1:
+        return f'{where} must be true, false, {{"approved": false, "note": "..."}}, or a list of those.'
     if kind == "extra_forbidden":
         known = _INNER_KEYS.get(steps[0], [])
         hint = did_you_mean(steps[-1], known) or f" It takes {', '.join(known)}."

@@ -1,7 +1,7 @@
 """Reads a case file: JSONL, a JSON array, or `{"cases": [...]}`. Every bad case is reported at once."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.files import decode, read_bytes
 from smithers_tui.engine.jsontext import STRICT, DuplicateKey, digest, dumps, encodable, members, skip_space
 from smithers_tui.engine.suite.case_checks import MAX_DEPTH, Problem, depth, meaning_problems, shape_problems
-from smithers_tui.engine.suite.cases import NOTES, Case, meaning_digest, parse_case
+from smithers_tui.engine.suite.cases import KEYS, NOTES, Case, meaning_digest, parse_case
 from smithers_tui.engine.suite.differences import output_names
 from smithers_tui.engine.suite.slugs import slug
 
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     """A checked case, kept as its text so that a large suite stays small in memory.
 
     `digest` changes with any edit; `run_digest` only with an edit that could change what the workflow does;
-    `meaning` with that, or with an edit to what is checked.
+    `meaning` with that, or with an edit to what is checked. `scripted` are the tasks that it names, each with its key.
     """
 
     id: str
@@ -40,6 +40,7 @@ class Entry(NamedTuple):
     tags: tuple[str, ...]
     judged: bool
     outputs: tuple[str, ...]
+    scripted: tuple[tuple[str, str], ...]
     numbered: bool
 
     def parse(self) -> Case:
@@ -117,7 +118,7 @@ def _spans(text: str, path: Path, shown: str) -> Iterator[_Span]:
             raise invalid_cases(shown, [(text.count("\n", 0, arrays[-1]) + 1, '"cases" must be one list of cases.')])
         start = arrays[0]
     elif not isinstance(whole, list):
-        if isinstance(whole, dict) and whole and whole.keys().isdisjoint(Case.model_fields):
+        if isinstance(whole, dict) and whole and whole.keys().isdisjoint(KEYS):
             raise invalid_cases(shown, [(1, 'this is no case, and it has no "cases" list.')])
         yield _Span(text.count("\n", 0, start) + 1, start, text[start:].rstrip())
         return
@@ -184,8 +185,14 @@ def _entry(span: _Span, position: int, problems: list[tuple[int, str]]) -> Entry
     if found or case is None or data is None:
         problems.extend((line_of_key(span.source, span.line, key), message) for key, message in found)
         return None
-    run = {key: value for key, value in data.items() if key in Case.model_fields and key not in _NOT_RUN and value}
+    run = {key: value for key, value in data.items() if key in KEYS and key not in _NOT_RUN and value}
     outputs = (*output_names(case.expected.output_contains), *output_names(case.expected.output))
+    scripts: dict[str, Iterable[str]] = {
+        "stubs": case.stubs,
+        "faults": case.faults,
+        "attempts": case.expected.attempts or (),
+        "cancelAt": [case.cancel_at] if case.cancel_at else (),
+    }
     return Entry(
         case_id,
         *span,
@@ -195,5 +202,6 @@ def _entry(span: _Span, position: int, problems: list[tuple[int, str]]) -> Entry
         tags=tuple(case.tags),
         judged=case.judge is not None,
         outputs=outputs,
+        scripted=tuple((key, name) for key, names in scripts.items() for name in names),
         numbered=case_id.startswith("case-"),
     )

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from smithers_tui.engine.jsontext import digest
+from smithers_tui.engine.workflow.spec import Script
 
 NOTES = ("id", "name", "metadata", "annotations", "tags")
 _SORTED = json.JSONEncoder(sort_keys=True)
@@ -24,6 +25,7 @@ class Expected(Strict):
     output: Any = None
     output_contains: Any = Field(default=None, alias="outputContains")
     error_contains: Annotated[str, StringConstraints(min_length=1)] | None = Field(default=None, alias="errorContains")
+    attempts: dict[str, Annotated[int, Field(ge=0)]] | None = None
 
     def has(self, field: str) -> bool:
         """`"output": null` is an expectation; a missing key is none."""
@@ -33,6 +35,14 @@ class Expected(Strict):
 class Rubric(Strict):
     instructions: Name
     threshold: float = Field(0.8, ge=0, le=1)
+
+
+class Decision(Strict):
+    approved: bool
+    note: str | None = None
+
+
+Approval = bool | Decision
 
 
 class Case(Strict):
@@ -48,10 +58,24 @@ class Case(Strict):
     metadata: dict[str, Any] = {}
     annotations: dict[str, str | int | float | bool | None] = {}
     tags: list[Name] = []
+    approvals: dict[str, Approval | Annotated[list[Approval], Field(min_length=1)]] = {}
+    events: dict[str, Any] = {}
+    timers: Literal["skip"] | None = None
+    stubs: dict[str, Any] = {}
+    faults: dict[str, Annotated[int, Field(ge=0)]] = {}
+    cancel_at: Name | None = Field(default=None, alias="cancelAt")
+
+    @property
+    def script(self) -> Script:
+        approvals = self.model_dump(include={"approvals"})["approvals"] if self.approvals else {}
+        return Script(approvals, self.events, self.timers == "skip", self.stubs, self.faults, self.cancel_at)
 
     def title(self, position: int) -> str:
         given = (str(value).strip() for value in (self.id, self.name) if value is not None)
         return next(filter(None, given), f"case-{position + 1:03}")
+
+
+KEYS = frozenset(field.alias or name for name, field in Case.model_fields.items())
 
 
 def meaning_digest(run: dict[str, Any], case: Case) -> str:
@@ -64,5 +88,5 @@ def meaning_digest(run: dict[str, Any], case: Case) -> str:
 def parse_case(data: Any) -> Case:
     """Spreadsheets and generators write null for "none", so an optional key that is null counts as absent."""
     if isinstance(data, dict) and None in data.values():
-        data = {key: value for key, value in data.items() if value is not None or key not in Case.model_fields}
+        data = {key: value for key, value in data.items() if value is not None or key not in KEYS}
     return Case.model_validate(data)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from smithers_tui.engine import secrets
+from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.runner.batch import Batch
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.scoring.live import live_scoring
@@ -35,6 +36,7 @@ class Agenda:
     kind: Kind = Kind.EVAL
     cause: str = ""
     patches: Mapping[str, str] = field(default_factory=dict)
+    resumes: SuiteRun | None = None
 
 
 def blank_row(position: int, entry: Entry) -> Row:
@@ -64,11 +66,16 @@ def execute(
     """Returns the finished or stopped run. Only a finished run that is no trial writes a report."""
     agenda, options = agenda or fresh_agenda(plan), plan.options
     budget = budget or Budget(options.max_cost)
-    secrets.learn_environment()
+    secrets.learn_project(plan.project.root)
     with Store(plan.project.root) as store, ExitStack() as stack:
         with store.writing():
-            run = suite_runs.add_suite_run(store, _new_run(plan, agenda))
-            stack.enter_context(store.owning(run.lock))
+            run = (
+                _reopen(store, plan, agenda)
+                if agenda.resumes
+                else suite_runs.add_suite_run(store, _new_run(plan, agenda))
+            )
+            if not stack.enter_context(store.owning(run.lock)):
+                raise InvalidInput(f"Another process is running {run.suite} #{run.number}.")
             results.add_cases(
                 store, ((work.entry.digest, secrets.mask_json(work.entry.source)) for work in agenda.work)
             )
@@ -78,9 +85,15 @@ def execute(
         scoring = stack.enter_context(live_scoring(plan.project, supervisor, budget, judged=agenda.kind == Kind.EVAL))
         ledger = SuiteLedger(store, run, agenda.work, options.repeat, budget, tell, scoring)
         patches = {**plan.patches, **agenda.patches}
-        tools = options.tool_settings(plan.project.root, hidden=plan.cases.path)
+        tools = options.tool_settings(plan.project.root, plan.hidden)
         settings = RunSettings(
-            options.max_concurrency, options.timeout, patches, budget.limited, tools, options.allow_side_effects
+            options.max_concurrency,
+            options.timeout,
+            patches,
+            budget.limited,
+            tools,
+            options.allow_side_effects,
+            options.stubs,
         )
         complete = Batch(supervisor, ledger, settings, options.concurrency).run()
         supervisor.note_files(ledger.info)
@@ -98,6 +111,17 @@ def execute(
         if run.report_path:
             write_report(store, run, plan.report_path)
         tell([SuiteEnded(run)])
+    return run
+
+
+def _reopen(store: Store, plan: Plan, agenda: Agenda) -> SuiteRun:
+    assert agenda.resumes
+    before, now = agenda.resumes, _new_run(plan, agenda)
+    info = now.workflow.having_seen(before.workflow.code, before.workflow.prompts)
+    kept = {name: getattr(before, name) for name in ("id", "number", "label", "started_at_ms", "spending")}
+    run = replace(now, workflow_json=secrets.stored(info.to_json()), **kept)
+    suite_runs.update_suite_run(store, run)
+    results.clear_rows(store, run.id)
     return run
 
 

@@ -7,7 +7,13 @@ from smithers_tui.engine.errors import HarnessFault
 from smithers_tui.engine.jsontext import dumps
 from smithers_tui.engine.secrets import masked
 from smithers_tui.engine.suite.cases import Case, Expected
-from smithers_tui.engine.suite.differences import Difference, contains_differences, output_differences, path_text
+from smithers_tui.engine.suite.differences import (
+    Difference,
+    contains_differences,
+    output_differences,
+    path_text,
+    unequal,
+)
 from smithers_tui.engine.suite.matching import MISSING
 from smithers_tui.engine.suite.results import Assertion, Grade, Judgement, Verdict
 from smithers_tui.engine.workflow.records import Fault, Outcome
@@ -36,6 +42,10 @@ def check(case: Case, outcome: Outcome) -> Grade:
         texts += [f"{fault.code}: {fault.message}" for fault in outcome.faults if outcome.error]
         found = any(needle in text for text in texts)
         assertions.append(Assertion("errorContains", found, needle, outcome.error and outcome.error.text))
+    if expected.attempts is not None:
+        made = {node: outcome.attempts.get(node, 0) for node in expected.attempts}
+        differences = tuple(unequal(expected.attempts, made, ("attempts",)))
+        assertions.append(Assertion("attempts", not differences, expected.attempts, made, differences))
     if outcome.timed_out and assertions[0].passed:
         assertions.append(Assertion("timeout", False, "an end in time", outcome.error and outcome.error.message))
     fault = next((fault for fault in faults if not _is_expected(fault, expected)), None)

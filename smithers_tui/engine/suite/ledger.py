@@ -23,7 +23,6 @@ from smithers_tui.engine.workflow.info import WorkflowInfo
 from smithers_tui.engine.workflow.records import (
     NO_SPEND,
     Attempt,
-    AttemptState,
     Failure,
     Fault,
     Outcome,
@@ -53,6 +52,7 @@ class Work(NamedTuple):
     sources: Sequence[Source] = ()
     regrade: Row | None = None
     earlier_grade: int | None = None
+    resumes: int | None = None
 
 
 @dataclass
@@ -116,17 +116,20 @@ class SuiteLedger:
             spec = RunSpec(*runs.run_name(store, earlier.run_key))
             job = Job(spec, work.entry.source, runs.run_record(store, earlier.run_key), grade)
         else:
-            name = run_id(self._run.suite, self._run.label, work.entry.id)
-            reusable: dict[str, str] = {}
-            for source in work.sources:
-                reusable |= runs.reusable(store, source.run_key, same_code=source.same_code)
-            spec = RunSpec(*runs.begin_run(store, name, self._run.workflow_path, self._run.id), (), reusable)
+            spec = runs.resume_run(store, work.resumes) if work.resumes else self._new_run(work)
             job = Job(spec, work.entry.source, None, grade)
             # An unfinished row points at its run, so that its finished tasks can be seen and picked up later.
             results.put_rows(store, self._run.id, [work.row._replace(run_key=job.spec.key, origin=self._run.id)])
         self._active[job.spec.key] = _Active(work, now_ms(), reused=earlier is not None)
         self._events.append(events.CaseStarted(work.row.position, job.spec.key))
         return job
+
+    def _new_run(self, work: Work) -> RunSpec:
+        name = run_id(self._run.suite, self._run.label, work.entry.id)
+        reusable: dict[str, str] = {}
+        for source in work.sources:
+            reusable |= runs.reusable(self._store, source.run_key, same_code=source.same_code)
+        return RunSpec(*runs.begin_run(self._store, name, self._run.workflow_path, self._run.id), (), reusable)
 
     def note(self, message: Any) -> bool:
         match message:
@@ -151,7 +154,7 @@ class SuiteLedger:
                 active.judging = True
                 self._events.append(events.TaskRunning(active.work.row.position, JUDGE, JUDGE, 1, 1, now_ms()))
             case protocol.Imported():
-                self._note_files(message.code, message.prompts)
+                self.info = self.info.having_seen(message.code, message.prompts)
         return True
 
     def _commit(self, key: int, attempt: Attempt) -> None:
@@ -195,10 +198,7 @@ class SuiteLedger:
 
     def _end_running_tasks(self, key: int) -> None:
         for task in list(self._active[key].tasks.values()):
-            call = (task.call, task.node, task.name, task.iteration, task.attempt)
-            self._commit(
-                key, Attempt(*call, AttemptState.INTERRUPTED.value, task.started_at_ms, now_ms() - task.started_at_ms)
-            )
+            self._commit(key, task.interrupted())
 
     def interrupt(self, job: Job) -> None:
         self._end_running_tasks(job.spec.key)
@@ -208,7 +208,7 @@ class SuiteLedger:
         key = job.spec.key
         if not resume:
             self.interrupt(job)
-            return self._start(self._active.pop(key).work)
+            return self._start(self._active.pop(key).work._replace(resumes=None))
         self._end_running_tasks(key)
         return job._replace(spec=job.spec._replace(recorded=runs.attempts(self._store, key)))
 
@@ -232,17 +232,7 @@ class SuiteLedger:
         self._finish(finished(key, RunRecord.of(outcome, stored(case.input)), outcome, grade))
 
     def reloaded(self, info: WorkflowInfo) -> None:
-        self._note_files(info.code, info.prompts)
-
-    def _note_files(self, code: dict[str, str], prompts: dict[str, str]) -> None:
-        """A file that two runners saw differently matches no digest, so nothing from this run is taken as current."""
-
-        def merged(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
-            return old | {
-                path: seen if old.get(path, seen) == seen else CHANGED_DURING_RUN for path, seen in new.items()
-            }
-
-        self.info = self.info._replace(code=merged(self.info.code, code), prompts=merged(self.info.prompts, prompts))
+        self.info = self.info.having_seen(info.code, info.prompts)
 
 
 _BLOCKED = "the run blocked its process until after the time limit, and was killed"

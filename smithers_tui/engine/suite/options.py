@@ -1,6 +1,6 @@
 """How a suite is to be run: the flags of `smithers eval`, wherever they come from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -68,10 +68,10 @@ class Options(BaseModel):
     def partial(self) -> bool:
         return bool(self.case or self.tag or self.only_failed or self.sample)
 
-    def tool_settings(self, project: Path, hidden: Path) -> ToolSettings:
+    def tool_settings(self, project: Path, hidden: Iterable[Path]) -> ToolSettings:
         root = str(self.root) if self.root else None
         limits = (self.allow_network, self.tool_timeout_ms, self.max_output_bytes)
-        return ToolSettings(str(project), root, (str(hidden),), *limits)
+        return ToolSettings(str(project), root, tuple(map(str, hidden)), *limits)
 
 
 def check_options(given: Mapping[str, Any], where: str | None = None) -> Options:
@@ -79,12 +79,17 @@ def check_options(given: Mapping[str, Any], where: str | None = None) -> Options
     try:
         return Options.model_validate(dict(given))
     except ValidationError as error:
-        problems = []
-        for found in error.errors(include_url=False):
-            key = str(found["loc"][0])
-            name = f'{where}: "{key}"' if where else f"--{key.replace('_', '-')}"
-            if found["type"] == "extra_forbidden":
-                problems.append(f"{name} is not an option.{did_you_mean(key, Options.model_fields)}")
-            else:
-                problems.append(f"{name} {found['msg'].removeprefix('Input ')}, not {found['input']}.")
-        raise InvalidInput("\n".join(problems)) from None
+        raise explain(error, Options.model_fields, where) from None
+
+
+def explain(error: ValidationError, names: Iterable[str], where: str | None = None) -> InvalidInput:
+    problems = []
+    for found in error.errors(include_url=False):
+        key = str(found["loc"][0])
+        name = f'{where}: "{key}"' if where else f"--{key.replace('_', '-')}"
+        if found["type"] == "extra_forbidden":
+            problems.append(f"{name} is not an option.{did_you_mean(key, names)}")
+        else:
+            needs = found["msg"].removeprefix("Input ").partition(", unable")[0]
+            problems.append(f"{name} {needs}, not {found['input']}.")
+    return InvalidInput("\n".join(problems))

@@ -14,23 +14,25 @@ from smithers_tui.engine.optimize.patches import load_patches
 from smithers_tui.engine.project import SETTINGS_FILE, Project, Settings, WorkflowRef
 from smithers_tui.engine.runner.protocol import Load
 from smithers_tui.engine.runner.supervisor import Supervisor
-from smithers_tui.engine.spelling import did_you_mean, near_miss
+from smithers_tui.engine.spelling import did_you_mean
 from smithers_tui.engine.store import results, suite_runs
 from smithers_tui.engine.store.database import Store
-from smithers_tui.engine.suite.case_file import CaseFile, Entry, invalid_cases, line_of_key, load_cases
-from smithers_tui.engine.suite.discovery import suite_options, workflow_of
+from smithers_tui.engine.store.suite_runs import SuiteRun
+from smithers_tui.engine.suite.case_file import CaseFile, Entry, load_cases
+from smithers_tui.engine.suite.discovery import find_suites, suite_options, workflow_of
+from smithers_tui.engine.suite.names import check_names
 from smithers_tui.engine.suite.options import Options
 from smithers_tui.engine.suite.report import check_report_path
 from smithers_tui.engine.suite.results import Verdict
 from smithers_tui.engine.suite.slugs import default_label, run_id, slug
 from smithers_tui.engine.workflow.info import WorkflowInfo
-from smithers_tui.engine.workflow.records import RETURN_VALUE
 
 
 @dataclass(frozen=True)
 class Plan:
     """`selected` are positions in the case file; `data` holds the digests of `data_files`.
 
+    `hidden` are files with answers in them, which tools must not see.
     The supervisor that made the plan holds its workflow, loaded.
     """
 
@@ -46,6 +48,8 @@ class Plan:
     report_path: Path
     patches: dict[str, str]
     data: dict[str, str]
+    resumes: SuiteRun | None = None
+    hidden: tuple[Path, ...] = ()
 
     @property
     def entries(self) -> list[Entry]:
@@ -98,13 +102,24 @@ def make_plan(
     data = {str(path): file_digest(path) for path in data_files(project, settings)}
     with Store(project.root, create=False) as store:
         options = suite_options(project, settings, store, given)
+        resumes = _resumed_run(store, options) if options.resume and earlier is None else None
+        if resumes:
+            before = {name: value for name, value in resumes.options.items() if name not in ("baseline", "max_cost")}
+            before["workflow"] = str(project.root / resumes.workflow_path)
+            options = suite_options(
+                project, settings, store, before | {k: v for k, v in given.items() if v is not None}
+            )
         assert options.suite and options.cases
         workflow = project.resolve_workflow(workflow_of(project, store, options))
         known = {entry.source: entry for entry in earlier.cases.entries} if earlier else None
         cases = load_cases(options.cases, project.show(options.cases), known)
+        hidden = (cases.path, *(suite.cases for suite in find_suites(project, settings, store)))
         _check_suite_name(project, store, options.suite, options.cases)
-        selected = _select(cases.entries, options, store, earlier)
+        selected = _still_there(cases, store, resumes) if resumes else _select(cases.entries, options, store, earlier)
     report_path = options.report or project.home / "evals" / f"{options.suite}{'.partial' * options.partial}.json"
+    hidden += tuple(filter(None, (report_path, options.baseline)))
+    if options.root and not options.root.is_dir():
+        raise InvalidInput(f"--root: {options.root} is not a folder.")
     if not dry_run:
         check_report_path(report_path, force=options.force, inputs=(cases.path, workflow.path))
     models = ModelSettings(
@@ -119,16 +134,29 @@ def make_plan(
     if options.optimization:
         info = info._replace(prompts=info.prompts | {str(options.optimization): file_digest(options.optimization)})
         patches = load_patches(options.optimization, info, project)
-    _check_output_names(cases, info, project)
+    check_names(cases, options, info, project)
     if options.max_cost and info.unpriced:
         model = info.unpriced[0].partition(" at ")[0]
         raise InvalidInput(
             f"--max-cost needs a price for {model}. Add it to {SETTINGS_FILE}, in dollars for a million tokens:\n"
             f'[prices]\n"{model}" = {{ input = 3, output = 15 }}'
         )
-    label = slug(options.run_label or "", 24) or default_label()
+    label = resumes.label if resumes else slug(options.run_label or "", 24) or default_label()
     return Plan(
-        project, settings, options, options.suite, label, workflow, info, cases, selected, report_path, patches, data
+        project,
+        settings,
+        options,
+        options.suite,
+        label,
+        workflow,
+        info,
+        cases,
+        selected,
+        report_path,
+        patches,
+        data,
+        resumes,
+        hidden,
     )
 
 
@@ -137,6 +165,23 @@ def data_files(project: Project, settings: Settings) -> list[Path]:
     listed = (path for pattern in settings.watch for path in project.root.glob(project.show(project.root / pattern)))
     inside = (file for path in listed for file in (path.rglob("*") if path.is_dir() else (path,)))
     return [project.root / SETTINGS_FILE, *sorted(file.resolve() for file in inside if file.is_file())]
+
+
+def _resumed_run(store: Store, options: Options) -> SuiteRun:
+    label = slug(options.run_label or "", 24)
+    run = suite_runs.resumable(store, options.suite or "", label)
+    if run is None:
+        missing = f'no run labelled "{label}"' if label else "no interrupted run, and no inconclusive case in its last"
+        raise InvalidInput(f'--resume: the suite "{options.suite}" has {missing}.')
+    return run
+
+
+def _still_there(cases: CaseFile, store: Store, run: SuiteRun) -> list[int]:
+    chosen = {row.case_id for row in results.rows(store, run.id) if not row.carried}
+    positions = [position for position, entry in enumerate(cases.entries) if entry.id in chosen or not run.partial]
+    if not positions:
+        raise InvalidInput(f"--resume: none of the cases of #{run.number} is left in {run.cases_path}.")
+    return positions
 
 
 def _check_suite_name(project: Project, store: Store, suite: str, cases: Path) -> None:
@@ -170,19 +215,3 @@ def _select(entries: list[Entry], options: Options, store: Store, earlier: Plan 
     if options.sample and options.sample < len(positions):
         positions = sorted(random.Random(options.seed).sample(positions, options.sample))
     return positions[: options.max_cases]
-
-
-def _check_output_names(cases: CaseFile, info: WorkflowInfo, project: Project) -> None:
-    """A name that is merely unknown may belong to a task that is made during the run."""
-    known = {RETURN_VALUE, *(task.name for task in info.tasks)}
-    renamed = {task.id: task.name for task in info.tasks if task.id not in known}
-    used = {name for entry in cases.entries for name in entry.outputs}
-    slips = {name: likely for name in used if (likely := renamed.get(name) or near_miss(name, known))}
-    problems = [
-        (line_of_key(entry.source, entry.line, name), f'no task has the output "{name}". Did you mean "{slips[name]}"?')
-        for entry in (cases.entries if slips else ())
-        for name in entry.outputs
-        if name in slips
-    ]
-    if problems:
-        raise invalid_cases(project.show(cases.path), problems)

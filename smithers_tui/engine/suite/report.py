@@ -92,6 +92,8 @@ def report_head(store: Store, run: SuiteRun) -> dict[str, Any]:
         "models": {task.id: task.model for task in info.tasks if task.model},
         "judge": info.judge,
         "standIns": info.stand_ins,
+        "sandbox": info.sandbox,
+        "allowNetwork": run.options.get("allow_network", False),
         "notes": info.notes,
         "prompts": info.templates,
         "optimization": os.path.relpath(artifact, store.root)

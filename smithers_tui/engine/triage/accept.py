@@ -111,7 +111,7 @@ def _accept(expected: dict[str, Any], assertion: Assertion, outcome: Outcome) ->
         expected[name] = without_bookkeeping(outcome.snapshot)
     elif name == "outputContains":
         if assertion.more or any(not difference.source for difference in assertion.differences):
-            expected[name] = _literally(without_bookkeeping(outcome.snapshot))
+            expected[name] = literally(without_bookkeeping(outcome.snapshot))
         else:
             # From the back, so that taking out an element moves none that is still to come.
             for difference in reversed(assertion.differences):
@@ -140,17 +140,17 @@ def _accept_difference(expected: Any, difference: Difference) -> None:
     elif actual is MISSING:
         expected[last] = {"$absent": True}
     elif len(difference.path) == 1 and isinstance(actual, list) and not isinstance(actual, NoRows):
-        expected[last] = _literally([{k: v for k, v in row.items() if k not in BOOKKEEPING} for row in actual])
+        expected[last] = literally([{k: v for k, v in row.items() if k not in BOOKKEEPING} for row in actual])
     else:
-        expected[last] = _literally(actual)
+        expected[last] = literally(actual)
 
 
-def _literally(value: Any) -> Any:
+def literally(value: Any) -> Any:
     """Data that looks like a matcher is escaped."""
     if isinstance(value, list):
-        return [_literally(item) for item in value]
+        return [literally(item) for item in value]
     if not isinstance(value, dict):
         return value
     if is_matcher(value) or any(misuses(dict.fromkeys(value))):
         return {"$literal": value}
-    return {key: _literally(item) for key, item in value.items()}
+    return {key: literally(item) for key, item in value.items()}

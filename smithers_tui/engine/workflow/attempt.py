@@ -13,7 +13,7 @@ from smithers_tui.engine.agents.calls import Call
 from smithers_tui.engine.jsontext import digest
 from smithers_tui.engine.scoring.definition import Scorer, bind
 from smithers_tui.engine.secrets import mask_json, stored, unmask_json
-from smithers_tui.engine.workflow.records import NO_SPEND, Attempt, AttemptState, Failure, now_ms
+from smithers_tui.engine.workflow.records import NO_SPEND, Attempt, AttemptKind, AttemptState, Failure, now_ms
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -110,6 +110,7 @@ class Scope:
         self._started_at_ms = now_ms()
         self._reuse_key: str | None = None
         self._reused = False
+        self.kind = AttemptKind.SIDE_EFFECT if call.step.side_effect else AttemptKind.TASK
 
     @property
     def run_id(self) -> str:
@@ -163,7 +164,8 @@ class Scope:
             reused=self._reused or (bool(self.calls) and all(call.reused for call in self.calls)),
             # Reusing a task that calls others would skip them, and lose their rows.
             reuse_key=None if self.has_children else self._reuse_key,
-            scorers_json=self.call.step.scorers_json,
+            scorers_json=None if self.kind == AttemptKind.STUB else self.call.step.scorers_json,
+            kind=self.kind.value,
         )
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+CHANGED_DURING_RUN = "changed during the run"
 
 
 class TaskInfo(NamedTuple):
@@ -56,6 +58,11 @@ class WorkflowInfo(NamedTuple):
     def notes(self) -> list[str]:
         """What a user should know before trusting the results."""
         notes = [f"{model} needs {name}, which is not set." for model, name in self.missing_keys.items()]
+        if CHANGED_DURING_RUN in (
+            *self.prompts.values(),
+            *(seen for path, seen in self.code.items() if path.endswith(".py")),
+        ):
+            notes.append("The workflow was edited during this run, so its cases did not all run the same version.")
         if self.stand_ins:
             notes.append("Stand-ins answer here, not a model. --agent-model runs a real one.")
         if self.judged and self.judge is None:
@@ -65,6 +72,16 @@ class WorkflowInfo(NamedTuple):
                 "The model judges its own work, which it may favour (self-preference bias). See --judge-model."
             )
         return notes
+
+    def having_seen(self, code: Mapping[str, str], prompts: Mapping[str, str]) -> WorkflowInfo:
+        """A file that was seen in two versions matches no digest, so nothing from the run is taken as current."""
+
+        def merged(old: dict[str, str], new: Mapping[str, str]) -> dict[str, str]:
+            return old | {
+                path: seen if old.get(path, seen) == seen else CHANGED_DURING_RUN for path, seen in new.items()
+            }
+
+        return self._replace(code=merged(self.code, code), prompts=merged(self.prompts, prompts))
 
     def to_json(self) -> dict[str, Any]:
         return {**self._asdict(), "tasks": [task._asdict() for task in self.tasks]}

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -36,6 +36,33 @@ class AttemptState(StrEnum):
     FAILED = "failed"
     FAULT = "fault"
     INTERRUPTED = "interrupted"
+    WAITING = "waiting"
+
+
+class AttemptKind(StrEnum):
+    TASK = "task"
+    SIDE_EFFECT = "side-effect"
+    STUB = "stub"
+    APPROVAL = "approval"
+    EVENT = "event"
+    TIMER = "timer"
+
+
+class Wait(NamedTuple):
+    """Where a run is suspended. `node` is an approval's id or an event's name; `call` names this one occurrence."""
+
+    kind: str
+    node: str
+    call: str
+    since_ms: int
+    title: str = ""
+    summary: Any = None
+    due_at_ms: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        extra = {"title": self.title or None, "summary": self.summary, "dueAtMs": self.due_at_ms}
+        known = {key: value for key, value in extra.items() if value is not None}
+        return {"kind": self.kind, "nodeId": self.node, "sinceMs": self.since_ms, **known}
 
 
 class Spend(NamedTuple):
@@ -120,7 +147,10 @@ class Fault(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """One try at one call of a task. `call` names the call by task, arguments and occurrence."""
+    """One try at one call of a task. `call` names the call by task, arguments and occurrence.
+
+    A wait is journalled the same way, with no output `name`.
+    """
 
     call: str
     node: str
@@ -141,10 +171,21 @@ class Attempt(NamedTuple):
     reused: bool = False
     reuse_key: str | None = None
     scorers_json: str | None = None
+    kind: str = AttemptKind.TASK.value
+
+    @property
+    def usage(self) -> Spend:
+        spend = NO_SPEND
+        for call in json.loads(self.calls_json):
+            spend = spend.plus(Spend(*call["usage"]))
+        return spend
 
 
 class Outcome(NamedTuple):
-    """How a run ended. `usage` counts reused replies too, so that runs compare fairly."""
+    """How a run ended. `usage` counts reused replies too, so that runs compare fairly.
+
+    `attempts` counts by task, leaving out those that a harness fault or an interruption took.
+    """
 
     status: str
     snapshot: Snapshot
@@ -153,6 +194,9 @@ class Outcome(NamedTuple):
     timed_out: bool = False
     duration_ms: float = 0.0
     usage: Spend = NO_SPEND
+    attempts: Mapping[str, int] = {}
+    waits: tuple[Wait, ...] = ()
+    next_input: dict[str, Any] | None = None
 
 
 class RunRecord(NamedTuple):
@@ -167,6 +211,9 @@ class RunRecord(NamedTuple):
     timed_out: bool
     log: str
     duration_ms: float
+    attempts_json: str
+    waits_json: str
+    next_input_json: str | None
 
     @classmethod
     def of(cls, outcome: Outcome, input_json: str, log: str = "") -> RunRecord:
@@ -180,6 +227,9 @@ class RunRecord(NamedTuple):
             outcome.timed_out,
             masked(log),
             outcome.duration_ms,
+            stored(outcome.attempts),
+            stored(outcome.waits) if outcome.waits else "[]",
+            None if outcome.next_input is None else stored(outcome.next_input),
         )
 
     def outcome(self, *, unmask: bool = False) -> Outcome:
@@ -190,7 +240,12 @@ class RunRecord(NamedTuple):
         )
         failure, usage = error and Failure.from_json(error), Spend(*json.loads(self.usage_json))
         faults = tuple(Fault(*fault) for fault in faults)
-        return Outcome(self.status, output, failure, faults, bool(self.timed_out), self.duration_ms, usage)
+        ending = (self.status, output, failure, faults, bool(self.timed_out), self.duration_ms, usage)
+        return Outcome(*ending, json.loads(self.attempts_json), waits_of(self.waits_json))
+
+
+def waits_of(waits_json: str) -> tuple[Wait, ...]:
+    return () if waits_json == "[]" else tuple(Wait(*wait) for wait in json.loads(waits_json))
 
 
 def row_of(value: Any, node: str, iteration: int) -> dict[str, Any]:
@@ -201,7 +256,7 @@ def row_of(value: Any, node: str, iteration: int) -> dict[str, Any]:
 
 def snapshot_of(attempts: Iterable[Attempt]) -> Snapshot:
     """Rows by output name, names in the order first finished and rows by node and iteration."""
-    finished = [(attempt, attempt.result_json) for attempt in attempts if attempt.result_json is not None]
+    finished = [(attempt, attempt.result_json) for attempt in attempts if attempt.result_json and attempt.name]
     snapshot: Snapshot = {attempt.name: [] for attempt, _ in finished}
     for attempt, result in sorted(finished, key=lambda pair: (pair[0].node, pair[0].iteration)):
         snapshot[attempt.name].append(row_of(json.loads(result), attempt.node, attempt.iteration))

@@ -53,7 +53,7 @@ def _must_recur(recorded: Sequence[Attempt]) -> dict[str, str]:
     finished = {attempt.call for attempt in recorded if attempt.state == AttemptState.FINISHED}
     owed = {}
     for attempt in recorded:
-        if attempt.call not in finished and attempt.state != AttemptState.FAILED:
+        if attempt.call not in finished and attempt.state not in (AttemptState.FAILED, AttemptState.WAITING):
             break
         if attempt.state == AttemptState.FINISHED and NESTED not in attempt.call:
             owed[attempt.call] = attempt.node

@@ -1,7 +1,7 @@
 """What a runner is told about the runs that it is to make."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from smithers_tui.engine.tools.settings import ToolSettings
 from smithers_tui.engine.workflow.records import Attempt
@@ -16,13 +16,14 @@ class RunSettings(NamedTuple):
     metered: bool = False
     tools: ToolSettings = ToolSettings()
     allow_side_effects: bool = False
+    stubs: Mapping[str, Any] = {}
 
 
 class RunSpec(NamedTuple):
     """One run. `key` is its row in the store, `run_id` its public name, and `uid` is unique anywhere.
 
     `recorded` is this run's own journal so far. `reusable` holds results and replies of other runs, as
-    JSON text by reuse key.
+    JSON text by reuse key. `answers` are the decisions and signals that it has been given, by target.
     """
 
     key: int
@@ -30,3 +31,20 @@ class RunSpec(NamedTuple):
     run_id: str
     recorded: Sequence[Attempt] = ()
     reusable: Mapping[str, str] = {}
+    answers: Mapping[str, Sequence[str]] = {}
+
+
+class Script(NamedTuple):
+    """What a case says is to happen in place of people, clocks and services. A real run has none."""
+
+    approvals: Mapping[str, Any] = {}
+    events: Mapping[str, Any] = {}
+    skip_timers: bool = False
+    stubs: Mapping[str, Any] = {}
+    faults: Mapping[str, int] = {}
+    cancel_at: str | None = None
+
+
+def signal_target(name: str) -> str:
+    """Decisions are filed under their approval's call, and signals under this."""
+    return f"signal {name}"

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from smithers_tui.engine.durable.views import ended
 from smithers_tui.engine.errors import InvalidInput
-from smithers_tui.engine.store import results, runs, suite_runs
+from smithers_tui.engine.store import marks, results, runs, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.suite.case_file import line_of_case
 from smithers_tui.engine.suite.matching import MISSING
@@ -16,6 +17,7 @@ from smithers_tui.engine.workflow.info import TaskInfo
 from smithers_tui.engine.workflow.records import Attempt, now_ms, snapshot_of
 from smithers_tui.text.lines import BLANK, Line, Span, block, field, line
 from smithers_tui.text.results import WORDS, badge, headline, result_lines
+from smithers_tui.text.scores import mark_lines, run_score_lines
 from smithers_tui.text.tasks import task_lines, trail
 from smithers_tui.text.units import count, duration, money, plural
 from smithers_tui.text.values import brief, outline, snapshot_outline
@@ -38,7 +40,7 @@ class CaseDetail:
 
     @cached_property
     def attempts(self) -> list[Attempt]:
-        return runs.attempts(self.store, self.row.run_key) if self.row.run_key else []
+        return ended(runs.attempts(self.store, self.row.run_key)) if self.row.run_key else []
 
     @cached_property
     def case(self) -> dict[str, object]:
@@ -54,6 +56,10 @@ class CaseDetail:
             printed = block(self.result.log, indent=2, fold=fold) if self.result and self.result.log else []
             lines = task_lines(self.attempts, self._running, now_ms(), width, fold=fold)
             return [*lines, BLANK, line(("Printed", "bold")), *printed] if printed else lines
+        if tab == "Scores":
+            if self.view.store or not self.row.run_key:
+                return [line(("A report holds no scores." if self.view.store else "This case has not run.", "dim"))]
+            return run_score_lines(self.store, self.row.run_key)
         if tab == "Output":
             snapshot = self.result.output if self.result else snapshot_of(self.attempts)
             return snapshot_outline(snapshot, fold=fold) or [line(("No output.", "dim"))]
@@ -74,6 +80,8 @@ class CaseDetail:
             verdict = line((headline(result), "bold"), lead=[badge(self.row.verdict)])
             lines = [verdict, BLANK, *result_lines(result, passing_last=True)]
         lines += [BLANK, *input_lines(self.case.get("input"))]
+        if self.row.judge_score is not None and not self.view.store:
+            lines += mark_lines(marks.mark_of(self.store, self.row.grade_id))
         if spans := trail(self.attempts, self._running):
             lines.append(field("Tasks", *spans, width=10))
         if self.row.tokens:

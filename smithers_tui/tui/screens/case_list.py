@@ -84,6 +84,11 @@ class CaseList:
         return (name, free - name) if free - name >= ROOM_FOR_WHY else (free, 0)
 
     def header(self, width: int) -> str:
+        if self._groups:
+            return f"  {self._header(width - 2)}"
+        return self._header(width)
+
+    def _header(self, width: int) -> str:
         name, why = self._widths(width)
         figures = "PASS".rjust(PASSES) * self._repeated + "JUDGE".rjust(JUDGE) * self._judged + "TIME".rjust(TIME)
         return f"{'STATE':<{STATE}}{'CASE':<{name}}{figures}{'  WHY' * bool(why)}"
@@ -92,10 +97,13 @@ class CaseList:
         if group := self.group(index):
             still = sum(row.red for row in group.rows)
             count = f"{still}×" if still == len(group.rows) else f"{still}/{len(group.rows)}"
-            return [(count.ljust(STATE), WORDS[group.verdict][1]), (group.cause, "bold")]
+            return [(f"{count} ", WORDS[group.verdict][1]), (group.cause, "bold")]
         row = self.row(index)
         if row is None:
             return []
+        return [("  ", ""), *self._draw(row, width - 2)] if self._groups else self._draw(row, width)
+
+    def _draw(self, row: Row, width: int) -> list[Span]:
         name, why = self._widths(width)
         if row.verdict is None:
             return self._unfinished(row, min(name, self._name_width))

@@ -36,6 +36,7 @@ from smithers_tui.tui.widgets.canvas import fit, side_by_side
 
 class ComparePage(Page):
     TABS = ("Output", "Result", "Tasks", "Prompts")
+    ATTENTION = True
     KEYS = (
         Key("n", "next(1)", "Go to the next change", "next change"),
         Key("b", "baseline", "Choose the baseline, and pin it", "baseline"),
@@ -47,7 +48,6 @@ class ComparePage(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self.attention = True
         self.split = True
         self.comparison: Comparison | None = None
         self.listed: list[Pair] = []
@@ -96,7 +96,7 @@ class ComparePage(Page):
         self.rows.show(len(self.listed), cursor, self._empty_lines())
         same = comparison.counts[Change.UNCHANGED] if comparison and self.attention else 0
         self.rows.border_subtitle = f"{same:,} unchanged: ! shows them" if same else ""
-        self.title_pane(self.rows, ("Cases", "bold"))
+        self.title_pane(self.rows, ("Changes" if self.attention else "Cases", "bold"), plain=True)
         summary = between_lines(comparison)[:2] if comparison else []
         self.show_banner([item._replace(clip=True) for item in summary])
         self.show_detail()

@@ -8,7 +8,7 @@ from pathlib import Path
 from textual import events
 
 from smithers_tui.engine.errors import InvalidInput
-from smithers_tui.engine.store import results, suite_runs
+from smithers_tui.engine.store import marks, results, scores_reading, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.suite.results import Row
 from smithers_tui.engine.triage.accept import Edit, propose_accept
@@ -30,7 +30,7 @@ TICK_SECONDS = 0.5
 
 
 class RunPage(Page):
-    TABS = ("Result", "Tasks", "Output", "Input")
+    TABS = ("Result", "Tasks", "Output", "Input", "Scores")
     FILTER_HINT = "text  is:fail  is:incon  is:flaky  tag:NAME  -word"
     KEYS = (
         Key("x", "stop", "Stop the run, keeping what has finished", "stop"),
@@ -44,6 +44,13 @@ class RunPage(Page):
         Key("a", "accept", "Accept the actual value as expected", "accept"),
         Key("m", "group", "Group the red cases by cause, or list every case", "group"),
         Key("c", "app.show('compare')", "Compare with the baseline, or with the run before", "compare"),
+        Key(
+            "C",
+            "continue",
+            "Continue a stopped run from each case's last finished task, and retry its inconclusive cases",
+        ),
+        Key("A", "mark(True)", "Agree with the judge's verdict, or take that mark back"),
+        Key("D", "mark(False)", "Disagree with the judge's verdict, or take that mark back"),
         Key("u", "undo", "Undo the last accept"),
         Key("b", "baseline", "Pin this run as the baseline, or unpin it"),
         Key("O", "optimize", "Optimize the suite's prompts"),
@@ -55,6 +62,7 @@ class RunPage(Page):
         self.grouped = False
         self._following = True
         self._arranged = 0
+        self._scores_seen: object = None
         self._detail: CaseDetail | None = None
         self._accepted: list[Edit] = []
         self.drafts: dict[tuple[str, str], str] = {}
@@ -87,6 +95,15 @@ class RunPage(Page):
 
     def on_mount(self) -> None:
         self.set_interval(TICK_SECONDS, self._tick)
+        self.set_interval(TICK_SECONDS, self._follow_scores)
+
+    def _follow_scores(self) -> None:
+        """Scorers finish in their own time, often after the run."""
+        if self.is_active and self.TABS[self.tab] == "Scores":
+            with self.smithers.explaining():
+                if (seen := scores_reading.last_change(self.store)) != self._scores_seen:
+                    self._scores_seen = seen
+                    self.show_detail(keep_place=True)
 
     def _tick(self) -> None:
         """Clocks move even when no event comes; a run that another process owns sends none at all."""
@@ -250,6 +267,9 @@ class RunPage(Page):
             raise InvalidInput("No run is open. Pick a suite on screen 1.")
         self.rerun(None)
 
+    def action_continue(self) -> None:
+        self.smithers.suites.resume(self.view.run)
+
     def action_stop(self) -> None:
         if not self.bench.stop():
             raise InvalidInput("Nothing is running here.")
@@ -283,6 +303,16 @@ class RunPage(Page):
             self.smithers.say(f"{edit.case_id} now expects what it got. u undoes it.")
 
         self.smithers.ask(Confirm(f"Accept the actual value for {edit.case_id}?", edit_lines(edit), "write it"), write)
+
+    def action_mark(self, right: bool) -> None:
+        grade_id = self.case.row.grade_id
+        if self.view.store:
+            raise InvalidInput("Only a stored run's verdicts can be marked, not a report's.")
+        mark = None if marks.mark_of(self.store, grade_id) == right else right
+        marks.set_mark(self.store, grade_id, mark)
+        said = f"Marked the judge {'right' if right else 'wrong'}. Screen 5 has its record."
+        self.smithers.say("Took the mark back." if mark is None else said)
+        self.show_detail(keep_place=True)
 
     def action_undo(self) -> None:
         if not self._accepted:

@@ -48,7 +48,10 @@ def banner_lines(bench: Workbench) -> list[Line]:
         notes = [run.cause] if run.cause else run.workflow.notes
         spans = [(notes[0] if notes else f"Running on {', '.join(run.workflow.models) or 'no model'}", "dim")]
     elif run.state != State.FINISHED:
-        spans = [(run.state.upper(), "incon"), (" Finished cases are kept. f runs the rest.", "dim")]
+        spans = [
+            (run.state.upper(), "incon"),
+            (f" Finished work is kept. {'C continues' if run.kind == Kind.EVAL else 'f runs the rest'}.", "dim"),
+        ]
     elif bench.round and run.cause:
         paid: list[Span] = [dot, (f"watch: {spent(bench.round.spent)}", "dim")]  # type: ignore[list-item]
         spans = [(f"{run.cause}: ", "accent"), *flip_spans(bench.round, most=2), *paid]

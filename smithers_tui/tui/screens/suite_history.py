@@ -10,7 +10,7 @@ from smithers_tui.text.results import WORDS
 from smithers_tui.text.units import age, plural
 from smithers_tui.tui.widgets.canvas import columns, fit, meter
 
-PLOT_ROWS = 4
+PLOT_ROWS = 6
 
 
 def tally_meter(tally: Tally, width: int) -> list[Span]:
@@ -27,8 +27,12 @@ def outcome_span(run: SuiteRun) -> Span:
     return f"{word} {tally.passed}/{tally.total}{' part' * run.partial}", role
 
 
+def _bar(width: int) -> int:
+    return 12 if width > 60 else 6
+
+
 def history_header(width: int) -> str:
-    return f"{'RUN':<6}{'':<11}{'PASS':>6}{'FAIL':>6}{'INCON':>6}{'AGE':>5}  NOTE"
+    return f"{'RUN':<5}{'':<{_bar(width)}}{'PASS':>5}{'FAIL':>6}{'INCON':>6}{'AGE':>5}  NOTE"
 
 
 def history_row(run: SuiteRun, width: int, *, baseline: bool = False) -> list[Span]:
@@ -38,11 +42,11 @@ def history_row(run: SuiteRun, width: int, *, baseline: bool = False) -> list[Sp
         run.state != State.FINISHED and run.state,
         run.partial and plural(tally.total, "case"),
     ]
-    pin: list[Span] = [("baseline  ", "accent")] if baseline else []
+    pin: list[Span] = [("baseline ", "accent")] if baseline else []
     return [
-        (fit(f"#{run.number}", 6), ""),
-        *tally_meter(tally, 11),
-        (f"{tally.passed:>6}", "plus" if tally.passed else "dim"),
+        (fit(f"#{run.number}", 5), "accent" if baseline else ""),
+        *tally_meter(tally, _bar(width)),
+        (f"{tally.passed:>5}", "plus" if tally.passed else "dim"),
         (f"{tally.failed:>6}", "minus" if tally.failed else "dim"),
         (f"{tally.inconclusive:>6}", "incon" if tally.inconclusive else "dim"),
         (f"{age(now_ms() - run.started_at_ms):>5}  ", "dim"),

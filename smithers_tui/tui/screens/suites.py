@@ -65,6 +65,7 @@ class SuitesPage(Page):
         Key("c", "compare", "Compare the run with the baseline, or with the one before", "compare"),
         Key("b", "baseline", "Pin the run as the baseline, or unpin it", "baseline"),
         Key("O", "optimize", "Optimize the suite's prompts", "optimize"),
+        Key("C", "continue", "Continue the run, if it was stopped or has inconclusive cases"),
         Key("e", "edit", "Open the case file in $EDITOR", "edit"),
     )
 
@@ -80,8 +81,8 @@ class SuitesPage(Page):
         self._bench_state: object = None
 
     def compose_panes(self) -> ComposeResult:
-        yield self.rows
-        yield Vertical(self.detail, self.history, id="about")
+        yield Vertical(self.rows, self.history, id="lists")
+        yield self.detail
 
     def on_mount(self) -> None:
         self.set_interval(3, self._tick)
@@ -161,13 +162,10 @@ class SuitesPage(Page):
         empty = [line(("No suite fits.", "dim"))] if self.suites else [line(("None yet.", "dim"))]
         names = [suite.name for suite in self.listed]
         self.rows.show(len(names), names.index(before) if before in names else None, empty)
-        self.rows.styles.max_height = None if self.size.width >= 100 else max(4, len(names) + 3)
+        self.rows.styles.height = max(4, len(names) + 3)
         self.title_pane(self.rows, ("Suites", "bold"))
         self._show_suite(keep_place=True)
         self.redraw_bars()
-
-    def on_resize(self) -> None:
-        self.refilter()
 
     def on_row_list_moved(self, event: RowList.Moved) -> None:  # type: ignore[override]
         if event.rows is self.rows:
@@ -274,6 +272,9 @@ class SuitesPage(Page):
 
     def action_run(self) -> None:
         self.smithers.suites.start(self.flags)
+
+    def action_continue(self) -> None:
+        self.smithers.suites.resume(self.run)
 
     def action_watch(self) -> None:
         if self.runs:

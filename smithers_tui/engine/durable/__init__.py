@@ -1,0 +1,1 @@
+"""Real runs: starting them, answering their waits, and taking them over."""

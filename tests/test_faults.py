@@ -1,0 +1,186 @@
+"""What goes wrong around a workflow costs only its own case, and never becomes a wrong verdict."""
+
+import json
+import socket
+import sqlite3
+import threading
+from contextlib import closing
+
+import pytest
+
+from smithers_tui.engine.runner import batch
+
+ACTING = """
+import ctypes, socket, subprocess
+@task
+async def step(code: str):
+    await asyncio.sleep(0.05)
+    exec(code)
+    if "forever" in code:
+        await asyncio.Event().wait()
+    return "done"
+@workflow
+async def flow(code: str = "", catch: bool = False):
+    try:
+        await step(code)
+    except Exception:
+        if not catch:
+            raise
+"""
+
+
+def acting(project, **codes):
+    project.workflow(ACTING)
+    project.cases(*({"id": name, "input": {"code": code}} for name, code in codes.items()))
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield unused.getsockname()[1]
+
+
+def test_printing_and_exiting_leave_stdout_one_document(project):
+    acting(project, prints="print('noise'); os.system('echo more; echo more >&2')", exits="sys.exit(0)", fine="")
+    result = project.eval("-j", 3)
+    assert result.verdicts == {"prints": "pass", "exits": "fail", "fine": "pass"}
+    assert "noise" not in result.err
+    run_id = result.results["prints"]["runId"]
+    assert project.cli("inspect", run_id, "--format", "json").json["run"]["log"] == "noise\n"
+
+
+@pytest.mark.parametrize("concurrency", [1, 5])
+def test_one_raises_and_one_never_returns(project, concurrency):
+    acting(project, a="", raises="1 / 0", b="", hangs="'forever'", c="")
+    result = project.eval("--timeout", 1.5, "-j", concurrency)
+    assert result.verdicts == {"a": "pass", "raises": "fail", "b": "pass", "hangs": "fail", "c": "pass"}
+    assert result.report["summary"]["byStatus"] == {"cancelled": 1, "failed": 1, "finished": 3}
+
+
+def test_a_case_that_runs_out_of_time_never_passes(project):
+    project.workflow(ACTING)
+    project.cases({"input": {"code": "'forever'"}, "expected": {"status": "cancelled"}})
+    assert project.eval("--timeout", 0.3).code == 1
+
+
+def test_running_out_of_time_on_a_provider_is_inconclusive(project, provider):
+    project.workflow("""
+        ask = Task("ask", agent=Agent(), prompt="hi")
+        brisk = Task("brisk", agent=Agent(), prompt="hi", timeout=0.2)
+        @workflow
+        async def flow(hurry: bool):
+            await (brisk() if hurry else ask())
+    """)
+    project.cases({"id": "case", "input": {"hurry": False}}, {"id": "task", "input": {"hurry": True}})
+    provider.answer = provider.hang
+    assert project.eval("--timeout", 1).verdicts == {"case": "inconclusive", "task": "inconclusive"}
+
+
+@pytest.mark.parametrize("code", ["os._exit(0)", "ctypes.string_at(0)", "os.kill(os.getpid(), 9)"])
+def test_a_case_that_kills_its_runner_costs_only_itself(project, code):
+    acting(project, a="", killer=code, b="", c="")
+    result = project.eval("-j", 4)
+    assert result.verdicts == {"a": "pass", "killer": "inconclusive", "b": "pass", "c": "pass"}
+    assert (result.code, result.results["killer"]["fault"]["code"]) == (5, "RUNNER_DIED")
+
+
+@pytest.mark.parametrize("code", ["while True: pass", "time.sleep(1.4)"])
+def test_a_case_that_blocks_the_event_loop_fails_alone(project, monkeypatch, code):
+    monkeypatch.setattr(batch, "GRACE_SECONDS", 0.8)
+    acting(project, blocker=code, a="", b="")
+    assert project.eval("-j", 3, "--timeout", 1).verdicts == {"blocker": "fail", "a": "pass", "b": "pass"}
+
+
+def test_faults_are_told_by_type_and_cause_never_by_words(project, closed_port):
+    refused = f"socket.create_connection(('127.0.0.1', {closed_port}))"
+    acting(
+        project,
+        refused=refused,
+        wrapped=f"try: {refused}\nexcept OSError: raise ValueError('no data') from None",
+        library=f"import httpx; httpx.get('http://127.0.0.1:{closed_port}')",
+        grouped="raise ExceptionGroup('both', [ValueError(), ConnectionResetError()])",
+        program="subprocess.run(['no-such-program-here'])",
+        memory="raise MemoryError",
+        declared="raise HarnessFault('the database is down')",
+        words="raise ValueError('ECONNREFUSED: connection refused, rate limit 429')",
+        file="open('no-such-file')",
+    )
+    verdicts = project.eval().verdicts
+    assert [case for case, verdict in verdicts.items() if verdict != "inconclusive"] == ["words", "file"]
+    assert verdicts["words"] == verdicts["file"] == "fail"
+
+
+def test_a_fault_holds_even_if_caught_or_expected_unless_it_is_named(project):
+    project.workflow(ACTING)
+    reset = {"code": "raise ConnectionResetError('order not found')"}
+    project.cases(
+        {"id": "caught", "input": {**reset, "catch": True}},
+        {"id": "expects-failure", "input": reset, "expected": {"status": "failed"}},
+        {"id": "same-words", "input": reset, "expected": {"status": "failed", "errorContains": "not found"}},
+        {"id": "named", "input": reset, "expected": {"status": "failed", "errorContains": "ConnectionResetError"}},
+    )
+    assert list(project.eval().verdicts.values()) == ["inconclusive"] * 3 + ["pass"]
+
+
+def test_error_contains_looks_at_causes_and_at_case(project):
+    project.workflow(ACTING)
+    chained = {"code": "raise RuntimeError('outer') from KeyError('Inner')"}
+    project.cases(
+        *(
+            {"id": f"n{n}", "input": chained, "expected": {"status": "failed", "errorContains": text}}
+            for n, text in enumerate(["Inner", "inner"])
+        )
+    )
+    assert project.eval().verdicts == {"n0": "pass", "n1": "fail"}
+
+
+def test_a_regex_that_never_ends_gives_no_verdict(project, monkeypatch):
+    project.workflow("@workflow\nasync def flow(): return 'a' * 5000 + '!'")
+    project.cases({"expected": {"outputContains": {"output": {"text": {"$regex": "^(a|aa)+$"}}}}})
+    assert project.eval().only["fault"]["code"] == "REGEX_TIMEOUT"
+
+
+def test_a_key_that_user_code_handles_is_graded_but_never_stored(project):
+    key = "sk-live-0123456789abcdef"
+    project.write(".env", f"SHOP_API_KEY={key}")
+    project.workflow("""
+        @task
+        def leak(key):
+            print(key)
+            return key
+        @workflow
+        async def flow():
+            raise ValueError(await leak(os.environ["SHOP_API_KEY"]))
+    """)
+    project.cases({"expected": {"outputContains": {"leak": {"text": {"$length": len(key)}}}}})
+    result = project.eval()
+    assert result.only["assertions"][1]["passed"]
+    assert key not in result.out + result.err + project.cli("eval", "flow.py").out
+    assert key.encode() not in project.stored_bytes()
+
+
+def test_evals_share_a_new_store_and_wait_for_its_lock(project):
+    acting(project, **{f"case{n}": "" for n in range(20)})
+    evals = [project.spawn("eval", "flow.py", "-c", "evals/smoke.jsonl", "-j", 4, "-s", f"s{n}") for n in range(3)]
+    assert [process.wait() for process in evals] == [0, 0, 0]
+    with closing(sqlite3.connect(project.root / ".smithers/store/smithers.db", check_same_thread=False)) as other:
+        other.execute("begin immediate")
+        threading.Timer(2, other.commit).start()
+        assert project.eval("--timeout", 1.5, "-j", 4).code == 0
+        assert other.execute("select count(*) from results where verdict = 'pass'").fetchone() == (80,)
+
+
+@pytest.mark.parametrize("damage", ["garbage", "newer"])
+def test_a_store_that_cannot_be_used_is_named_and_left_alone(project, damage):
+    acting(project, a="")
+    project.eval()
+    path = project.root / ".smithers/store/smithers.db"
+    if damage == "garbage":
+        path.write_bytes(b"not a database" * 100)
+    else:
+        with closing(sqlite3.connect(path)) as store, store:
+            store.execute("insert into _sqlite_migrations (migration_set, name) values ('smithers', '999_later')")
+    before, result = path.read_bytes(), project.eval()
+    assert (result.code, json.loads(result.out)["code"]) == (5, "STORAGE_ERROR")
+    assert path.read_bytes() == before

@@ -15,7 +15,13 @@ from smithers_tui.engine.suite.options import PATHS, check_options
 from smithers_tui.engine.suite.slugs import slug
 
 SETTINGS_FILE = "smithers.toml"
-_WORKFLOW_MARK = re.compile(rb"^\s*@(?:\w+\.)?workflow\b", re.MULTILINE)
+UPSTREAM_SUFFIX = ".tsx"
+# Python comes first, so a workflow that has been ported keeps its id.
+_WORKFLOW_MARKS = {
+    ".py": re.compile(rb"^\s*@(?:\w+\.)?workflow\b", re.MULTILINE),
+    UPSTREAM_SUFFIX: re.compile(rb"\bsmithers\("),
+}
+_PLACES = (".smithers/workflows/*", ".smithers/workflows/*/workflow", "workflows/*", "evals/*", "*")
 _KINDS: dict[str, tuple[type | tuple[type, ...], str]] = {
     "model": (str, "text"),
     "base_url": (str, "text"),
@@ -100,7 +106,7 @@ class Project:
         if not isinstance(table, dict):
             raise InvalidInput(f"{where} must be a table of flags.")
         flags = check_options(_snake_keys(table), where).model_dump(exclude_unset=True)
-        if "workflow" in flags and ".py" in flags["workflow"]:
+        if "workflow" in flags and any(suffix in flags["workflow"] for suffix in _WORKFLOW_MARKS):
             flags["workflow"] = str(self.root / flags["workflow"])
         return {key: self.root / value if key in PATHS else value for key, value in flags.items()}
 
@@ -108,12 +114,8 @@ class Project:
         """A path, or an id in `.smithers/workflows`; either may end in `:name`."""
         target, _, name = given.rpartition(":") if re.search(r":\w+$", given) else (given, "", "")
         folder = self.home / "workflows"
-        for path in (
-            Path(target),
-            folder / f"{target}.py",
-            folder / target / "workflow.py",
-            Path(target, "workflow.py"),
-        ):
+        stems = (folder / target, folder / target / "workflow", Path(target, "workflow"))
+        for path in (Path(target), *(Path(f"{stem}{suffix}") for suffix in _WORKFLOW_MARKS for stem in stems)):
             if path.is_file():
                 return WorkflowRef(path.resolve(), name or None)
         ids = [workflow_id(path) for path in self.workflows() if folder in path.parents]
@@ -121,24 +123,18 @@ class Project:
         raise InvalidInput(f'There is no workflow "{given}", as a file or in .smithers/workflows.{hint}')
 
     def workflows(self) -> list[Path]:
-        """Files with a `@workflow` in the usual places, found without importing them."""
-        patterns = (
-            ".smithers/workflows/*.py",
-            ".smithers/workflows/*/workflow.py",
-            "workflows/*.py",
-            "evals/*.py",
-            "*.py",
-        )
+        """Files with a workflow in the usual places, found without importing them."""
+        patterns = (f"{place}{suffix}" for suffix in _WORKFLOW_MARKS for place in _PLACES)
         files = (path for pattern in patterns for path in sorted(self.root.glob(pattern)))
         return [path for path in files if os.access(path, os.R_OK) and path.is_file() and _has_workflow(path)]
 
 
 def workflow_id(path: Path) -> str:
-    return path.parent.name if path.name == "workflow.py" else path.stem
+    return path.parent.name if path.stem == "workflow" else path.stem
 
 
 def _has_workflow(path: Path) -> bool:
-    return _WORKFLOW_MARK.search(path.read_bytes()) is not None
+    return _WORKFLOW_MARKS[path.suffix].search(path.read_bytes()) is not None
 
 
 def _snake_keys(table: dict[str, Any]) -> dict[str, Any]:

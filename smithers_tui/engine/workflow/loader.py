@@ -40,7 +40,7 @@ def _import(path: Path, root: Path) -> ModuleType:
     name = f"{path.stem}_workflow" if path.stem in sys.modules else path.stem
     spec = importlib.util.spec_from_file_location(name, path)
     if spec is None or spec.loader is None:
-        raise InvalidInput(f"{path} is not a Python file. A workflow is a .py file with a @workflow function.")
+        raise InvalidInput(f"{path} is no workflow. That is a .py file with a @workflow function, or a .tsx file.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -1,0 +1,1 @@
+"""Runs `.tsx` workflows through the project's own Smithers, "upstream". Grading them is ours."""

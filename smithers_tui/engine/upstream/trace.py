@@ -1,0 +1,168 @@
+"""One case's way through one upstream process: its events become attempts, and its result an outcome."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from smithers_tui.engine.runner.capture import Log
+from smithers_tui.engine.runner.link import Link
+from smithers_tui.engine.runner.protocol import Commit, TaskStarted
+from smithers_tui.engine.secrets import stored
+from smithers_tui.engine.suite.matching import FOREIGN_ROW_KEYS
+from smithers_tui.engine.upstream.errors import failure_from, fault_from, named_fault
+from smithers_tui.engine.workflow.records import (
+    NO_SPEND,
+    Attempt,
+    AttemptState,
+    Failure,
+    Fault,
+    Outcome,
+    Snapshot,
+    Spend,
+    Status,
+    now_ms,
+)
+
+_ENDS = ("RunFinished", "RunFailed", "RunCancelled")
+_STATES = {"NodeFinished": AttemptState.FINISHED, "NodeFailed": AttemptState.FAILED}
+
+
+@dataclass
+class Waiting:
+    """A case that has no outcome yet. It must run `alone` once it is suspected of hanging or killing a process."""
+
+    key: int
+    input: dict[str, Any]
+    log: Log
+    outcome: asyncio.Future[Outcome]
+    alone: bool = False
+
+
+class Trace:
+    """Times are `time.monotonic()`. `began` is None until upstream has started the case."""
+
+    def __init__(self, case: Waiting, link: Link, label: str) -> None:
+        self.case = case
+        self.began: float | None = None
+        self.ended = False
+        self.continued_after: float | None = None
+        self.error: Failure | None = None
+        self._link = link
+        self._label = label
+        self._usage = NO_SPEND
+        self._open: dict[str, tuple[TaskStarted, Spend]] = {}
+        self._agents: set[str] = set()
+        self._faults: dict[str, Fault] = {}
+        self._failed_node: str | None = None
+
+    @property
+    def running(self) -> bool:
+        return self.began is not None and not self.ended
+
+    def hear(self, event: dict[str, Any], *, own: bool) -> None:
+        """An event that is not the case's `own` is of a run that continues it: that one is paid for, not graded."""
+        kind, node = event["type"], event.get("nodeId")
+        call = f"{node}:{event.get('iteration')}:{self._label}"
+        if kind in _ENDS or (kind == "RunStatusChanged" and event["status"].startswith("waiting")):
+            self.ended = True
+        if kind == "TokenUsageReported":
+            self._charge(call, Spend(1, event.get("inputTokens") or 0, event.get("outputTokens") or 0, 0.0, 1))
+        elif not own:
+            return
+        elif kind == "NodeStarted":
+            self._start(call, event)
+        elif kind.startswith("Agent") and node:
+            self._agents.add(node)
+        elif kind in _STATES:
+            self._end(call, event)
+        elif kind == "RunFailed":
+            self.error = failure_from(event["error"], self._failed_node)
+            if not self._faults and (fault := fault_from(event["error"])):
+                self._faults[""] = fault
+
+    def _charge(self, call: str, spend: Spend) -> None:
+        self._usage = self._usage.plus(spend)
+        self._link.charge("workflow", spend)
+        if call in self._open:
+            started, earlier = self._open[call]
+            self._open[call] = started, earlier.plus(spend)
+
+    def _start(self, call: str, event: dict[str, Any]) -> None:
+        node, attempt = event["nodeId"], event["attempt"]
+        started = TaskStarted(
+            self.case.key, call, node, node, event["iteration"], attempt, attempt, event["timestampMs"]
+        )
+        self._open[call] = started, NO_SPEND
+        self._link.send(started)
+
+    def _end(self, call: str, event: dict[str, Any]) -> None:
+        """A fault stands until that very call has succeeded, even if the workflow goes on without it."""
+        node, state, error = event["nodeId"], _STATES[event["type"]], event.get("error")
+        if state == AttemptState.FINISHED:
+            self._faults.pop(call, None)
+        else:
+            self._failed_node = node
+            if fault := fault_from(error, node, of_agent=node in self._agents):
+                self._faults[call], state = fault, AttemptState.FAULT
+        if call in self._open:
+            self._commit(call, state, event["timestampMs"], failure_from(error, node))
+
+    def _commit(self, call: str, state: AttemptState, at_ms: int, failure: Failure | None = None) -> None:
+        started, spend = self._open[call]
+        del self._open[call]
+        attempt = Attempt(
+            *(call, started.node, started.name, started.iteration, started.attempt, state.value),
+            started.started_at_ms,
+            at_ms - started.started_at_ms,
+            error_json=failure and stored(failure.to_json()),
+            input_tokens=spend.input_tokens,
+            output_tokens=spend.output_tokens,
+            cost_usd=spend.cost_usd,
+        )
+        self._link.ask(Commit(self.case.key, attempt))
+
+    def close(self) -> None:
+        for call in list(self._open):
+            self._commit(call, AttemptState.INTERRUPTED, now_ms())
+
+    def outcome(self, result: dict[str, Any]) -> Outcome:
+        """`result` is the case's entry in upstream's report."""
+        status, error, faults = result["status"], self.error or failure_from(result.get("error")), self._known_faults()
+        said = error.chain()[-1].text if error else f"the run ended as {status}"
+        if self.continued_after is not None:
+            status, error = Status.CONTINUED, None
+        elif status == "waiting-quota":
+            status, faults = Status.FAILED, faults or (named_fault("RATE_LIMITED", "the agent's quota is used up"),)
+        elif status not in list(Status):
+            status, faults = Status.FAILED, faults or (Fault("UPSTREAM_FAILED", said),)
+        elif result.get("inconclusive"):
+            faults = faults or (Fault("UPSTREAM_INCONCLUSIVE", said, "Smithers took this for a harness fault."),)
+        return Outcome(status, _snapshot(result), error, faults, False, result["durationMs"], self._usage)
+
+    def timed_out(self, result: dict[str, Any], limit: float) -> Outcome:
+        message, nodes = f"the run took more than {limit:g} s", [started.node for started, _ in self._open.values()]
+        waits = [
+            named_fault("PROVIDER_TIMEOUT", f"{message}, waiting on its agent", node)
+            for node in nodes
+            if node in self._agents
+        ]
+        error = Failure("TIMEOUT", message, node=min(nodes, default=None))
+        faults = (*self._known_faults(), *waits)
+        return Outcome(Status.CANCELLED, _snapshot(result), error, faults, True, limit * 1000, self._usage)
+
+    def lost(self, fault: Fault) -> Outcome:
+        node = min((started.node for started, _ in self._open.values()), default=None)
+        error = Failure(fault.code, fault.message, node=node)
+        return Outcome(Status.FAILED, {}, error, (fault._replace(node=node),), usage=self._usage)
+
+    def _known_faults(self) -> tuple[Fault, ...]:
+        return tuple(self._faults.values())
+
+
+def _snapshot(result: dict[str, Any]) -> Snapshot:
+    """As a Python workflow's would be: no name without rows, and nothing in a row that differs from run to run."""
+    return {
+        name: [{key: value for key, value in row.items() if key not in FOREIGN_ROW_KEYS} for row in rows]
+        for name, rows in (result.get("output") or {}).items()
+        if rows
+    }

@@ -1,0 +1,1 @@
+export const categoryOf = (text: string) => (/refund/.test(text) ? "billing" : /crash/.test(text) ? "bug" : "other");

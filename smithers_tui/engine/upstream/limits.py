@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.suite.case_file import Entry, invalid_cases, line_of_key
 from smithers_tui.engine.suite.options import Options
+from smithers_tui.engine.workflow.info import WorkflowInfo
 
 MAX_CONCURRENCY = 16
 # How many cases a runner holds for each that may run at once, so that it has enough to make batches of.
@@ -16,6 +17,15 @@ _OPTIONS = {
     "max_cost": "--max-cost cannot hold back the agents of a .tsx workflow. Limit the run with --max-cases.",
     "stubs": "A .tsx workflow's tasks cannot be stubbed. Take `stubs` out of this suite's settings.",
 }
+
+
+def need_python(info: WorkflowInfo, action: str) -> None:
+    """For whatever must reach inside a workflow: its prompts, scorers or journal."""
+    if info.upstream:
+        raise InvalidInput(
+            f"{action} works only with a Python workflow, and {info.upstream} runs this one. "
+            "A .tsx workflow can be evaluated, watched and compared."
+        )
 
 
 def check_limits(options: Options, entries: Iterable[Entry], shown: str) -> None:

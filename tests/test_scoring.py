@@ -10,6 +10,7 @@ from scoring_support import SCORERS, errors, numbered, scores, sql
 
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
+from smithers_tui.engine.scaffold import copy_example
 from smithers_tui.engine.scoring import live, pool
 from smithers_tui.engine.scoring.definition import Binding
 from smithers_tui.engine.store.suite_runs import Kind
@@ -342,3 +343,45 @@ def test_a_judged_scorer_can_go_through_litellm_when_its_workflow_does_not(proje
     flow(project, "", "{'r': relevancy_scorer('cerebras/judge')}", cases=2)
     provider.script({"score": 0.75})
     assert project.eval().code == 0 and outcomes(project, "relevancy") == [0.75] * 2 and len(provider.requests) == 2
+
+
+@pytest.mark.parametrize("flags", [(), ("--agent-model", "openai/test")], ids=["stand-ins", "a model"])
+def test_the_example_is_scored_with_no_errors(project, provider, flags):
+    copy_example(project.root)
+    reply = {"category": "refund", "order_id": "4101", "action": "refund", "reason": "fine"}
+    provider.answer = lambda request: {"score": 1} if "Rubric:" in request.text else reply
+    project.cli("eval", "--case", "refund-kettle", *flags)
+    assert project.cli("score", "evals/support.py", "--no-sampling", *flags).code == 0
+    assert [row["scorer_id"] for row in scores(project)] == [
+        "schema-adherence",
+        "cites_order",
+        "helpfulness",
+        "latency",
+    ]
+    assert errors(project) == [] and bool(provider.requests) == bool(flags)
+
+
+def test_a_stub_is_scored_neither_live_nor_later(project):
+    flow(project, "", "{'g': good}")
+    project.cases({"id": "real", "input": {"n": 1}}, {"id": "stubbed", "input": {"n": 1}, "stubs": {"echo": 5}})
+    assert project.eval().code == 0 and project.cli("score", "flow.py", "--again").code == 0
+    assert [(row["source"], row["output_json"]) for row in scores(project)] == [("live", "1"), ("batch", "1")]
+
+
+def test_a_real_run_is_scored_once_across_a_wait(project):
+    project.workflow(f"""
+        {SCORERS}
+        @task(scorers={{"speed": latency_scorer(60000, 70000)}}, side_effect=True)
+        def pay(amount: int) -> int:
+            return amount
+
+        @workflow
+        async def main():
+            await pay(1)
+            await approval("more", title="More?")
+            await pay(2)
+    """)
+    assert project.cli("up", "flow.py", "--run-id", "real").code == 3 and len(scores(project)) == 1
+    assert project.cli("approve", "real").code == 0
+    found = project.cli("scores", "real", "--format", "json").json["scores"]
+    assert [(row["iteration"], row["score"], row["source"]) for row in found] == [(0, 1, "live"), (1, 1, "live")]

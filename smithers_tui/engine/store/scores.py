@@ -16,6 +16,7 @@ _SUBJECTS = """
     select attempts.id, run_id, node, iteration, attempt, runs.workflow_path
     from attempts join runs on runs.key = run_key left join suite_runs on suite_runs.id = runs.suite_run
     where result_json is not null and not attempts.reused and suite_runs.kind is not 'trial'
+        and attempts.kind in ('task', 'side-effect')
 """
 _SAME = "run_id = ? and node_id = ? and iteration = ? and attempt = ? and scorer_id = ?"
 

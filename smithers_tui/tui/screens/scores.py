@@ -67,7 +67,7 @@ class Scoreline(NamedTuple):
 
 class ScoresPage(Page):
     CSS_PATH = "scores.tcss"
-    TABS = ("Reason", "Trend", "Output", "Input")
+    TABS = ("Reason", "Output", "Input", "Trend")
     FILTER_HINT = "scorer, task or workflow"
     KEYS = (
         Key("enter", "open", "Open the run of the selected score", "open run"),
@@ -232,6 +232,8 @@ class ScoresPage(Page):
 
     def action_pick_tab(self, index: int) -> None:
         self.set_class(self.TABS[index] == "Trend", "-plotting")
+        if self.has_class("-plotting", "-stacked") and self.worst.has_focus:
+            self.rows.focus()
         super().action_pick_tab(index)
 
     def detail_title(self) -> str:

@@ -5,40 +5,65 @@ import re
 from pathlib import Path
 from typing import Any
 
-from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.compare.report_shape import shape_problem
+from smithers_tui.engine.errors import HarnessFault, InvalidInput
 from smithers_tui.engine.files import read_text
 from smithers_tui.engine.jsontext import digest, dumps, encodable
 from smithers_tui.engine.store import results, runs, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
 from smithers_tui.engine.suite.cases import meaning_digest, parse_case
-from smithers_tui.engine.suite.differences import contains_differences, output_differences
+from smithers_tui.engine.suite.differences import (
+    Difference,
+    contains_differences,
+    output_differences,
+    without_bookkeeping,
+)
 from smithers_tui.engine.suite.grading import MAX_DIFFERENCES, decide
+from smithers_tui.engine.suite.matchers import misuses
+from smithers_tui.engine.suite.privacy import OMITTED
 from smithers_tui.engine.suite.report import SCHEMA_VERSION
 from smithers_tui.engine.suite.results import OUTPUT_ASSERTIONS, Assertion, Grade, Judgement, Row, Tally, Verdict
+from smithers_tui.engine.upstream.errors import failure_from
+from smithers_tui.engine.upstream.rows import snapshot_from
 from smithers_tui.engine.workflow.info import TaskInfo, WorkflowInfo
-from smithers_tui.engine.workflow.records import NO_SPEND, Failure, Fault, Outcome, RunRecord, Spend
+from smithers_tui.engine.workflow.records import NO_SPEND, Fault, Outcome, RunRecord, Spend
 
 _UPSTREAM_JUDGE = re.compile(r"LLM judge score >= ([\d.]+): (.*)", re.DOTALL)
 
 
 def open_report(path: Path, root: Path) -> tuple[Store, SuiteRun]:
     """The caller closes the store."""
-    try:
-        report = json.loads(read_text(path, str(path)))
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"{path} is not a report: it is not valid JSON ({error}).") from None
+    report = _read(path)
     store = Store(root, memory=True)
     try:
-        report = report.get("eval", report)
-        if report.get("schemaVersion", SCHEMA_VERSION) > SCHEMA_VERSION:
-            raise InvalidInput(f"{path} is a report from a newer smithers-tui. Upgrade to open it.")
         with store.writing():
             return store, _import(store, report, path)
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, HarnessFault) as error:
         store.close()
-        problem = f"it has no {error}" if isinstance(error, KeyError) else "its contents have the wrong shape"
-        raise InvalidInput(f"{path} is not a report of `smithers eval`: {problem}.") from None
+        raise _refusal(
+            path, f"it has no {error}" if isinstance(error, KeyError) else "its contents have the wrong shape"
+        ) from None
+
+
+def _refusal(path: Path, problem: str) -> InvalidInput:
+    return InvalidInput(f"{path} is not a report of `smithers eval`: {problem}.")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """A report file, or what `eval --format json` printed."""
+    try:
+        found = json.loads(read_text(path, str(path)))
+    except (ValueError, RecursionError) as error:
+        raise _refusal(path, f"it is not valid JSON ({error})") from None
+    report = found.get("eval", found) if isinstance(found, dict) else None
+    if not isinstance(report, dict):
+        raise _refusal(path, "it is not a JSON object")
+    if isinstance(version := report.get("schemaVersion"), int) and version > SCHEMA_VERSION:
+        raise InvalidInput(f"{path} is from a newer smithers-tui. Upgrade to open it.")
+    if problem := shape_problem(report):
+        raise _refusal(path, problem)
+    return report
 
 
 def _import(store: Store, report: dict[str, Any], path: Path) -> SuiteRun:
@@ -48,7 +73,7 @@ def _import(store: Store, report: dict[str, Any], path: Path) -> SuiteRun:
     found = report["results"]
     run = SuiteRun(
         suite=_text(report["suiteId"]),
-        label=_text(report["runLabel"]),
+        label=_text(report["runLabel"] or ""),
         kind=Kind.REPORT,
         workflow_path=_text(report["workflowPath"]),
         cases_path=_text(report["casesPath"]),
@@ -56,7 +81,7 @@ def _import(store: Store, report: dict[str, Any], path: Path) -> SuiteRun:
         partial=bool(report.get("partial")),
         cause="",
         started_at_ms=int(report["startedAtMs"]),
-        options_json=dumps({f"include_{side}": all(side in item for item in found) for side in ("input", "output")}),
+        options_json=dumps({f"include_{side}": any(side in item for item in found) for side in ("input", "output")}),
         workflow_json=dumps(info.to_json()),
         git_commit=_text(report["gitCommit"]) if report.get("gitCommit") else None,
         tally=Tally.of(map(_verdict, found)),
@@ -80,10 +105,15 @@ def _verdict(item: dict[str, Any]) -> Verdict:
 
 
 def _row(store: Store, run: SuiteRun, position: int, item: dict[str, Any]) -> Row:
-    output = {name: rows for name, rows in _object(item.get("output")).items() if isinstance(rows, list)}
     usage = Spend.from_json(item["usage"]) if "usage" in item else NO_SPEND._replace(unpriced_calls=1)
     outcome = Outcome(
-        _text(item["status"]), output, _error(item.get("error")), (), False, float(item["durationMs"]), usage
+        _text(item["status"]),
+        snapshot_from(item),
+        failure_from(item.get("error")),
+        (),
+        False,
+        float(item["durationMs"]),
+        usage,
     )
     grade = _grade(item, outcome)
     case = _case(item, grade)
@@ -114,17 +144,6 @@ def _row(store: Store, run: SuiteRun, position: int, item: dict[str, Any]) -> Ro
     )
 
 
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _error(error: Any) -> Failure | None:
-    if isinstance(error, dict):
-        code, message = error.get("code") or error.get("name") or "Error", error.get("message", "")
-        return Failure(str(code), str(message), _error(error.get("cause")), error.get("nodeId"), error.get("trace", ""))
-    return Failure("Error", str(error)) if error else None
-
-
 def _grade(item: dict[str, Any], outcome: Outcome) -> Grade:
     """The report's own verdict stands; only the diffs that upstream lacks are worked out here."""
     assertions, judgement = [], None
@@ -134,27 +153,33 @@ def _grade(item: dict[str, Any], outcome: Outcome) -> Grade:
         elif rubric := _UPSTREAM_JUDGE.fullmatch(data.get("description", "")):
             judgement = Judgement(rubric[2], float(rubric[1]), float(data.get("score", 0)), str(data.get("reason", "")))
         else:
-            assertions.append(_assertion(Assertion.from_json(data), outcome))
+            assertions.append(_assertion(Assertion.from_json(data), outcome, has_output="output" in item))
     fault = Fault.from_json(item["fault"]) if "fault" in item else None
     if item.get("inconclusive") and not fault:
         fault = Fault("HARNESS_FAULT", outcome.error.text if outcome.error else "the report gives no cause")
     return decide(tuple(assertions), judgement, fault, outcome)._replace(verdict=_verdict(item))
 
 
-def _assertion(assertion: Assertion, outcome: Outcome) -> Assertion:
+def _assertion(assertion: Assertion, outcome: Outcome, *, has_output: bool) -> Assertion:
     if assertion.name not in OUTPUT_ASSERTIONS:
         return assertion
-    if not assertion.passed and not assertion.differences and outcome.snapshot:
-        compare = output_differences if assertion.name == "output" else contains_differences
-        assertion = assertion._replace(
-            differences=tuple(compare(assertion.expected, outcome.snapshot)[:MAX_DIFFERENCES])
-        )
-    return assertion._replace(actual=None)
+    if assertion.passed or assertion.differences:
+        return assertion._replace(actual=None)
+    compare = output_differences if assertion.name == "output" else contains_differences
+    # Upstream has no matchers, so what looks like one may be malformed.
+    found = compare(assertion.expected, outcome.snapshot) if has_output and not any(misuses(assertion.expected)) else []
+    if not found:
+        note = "failed by the report's stricter rules" if has_output else "the report leaves the output out"
+        found = [
+            Difference((), assertion.expected, without_bookkeeping(outcome.snapshot) if has_output else OMITTED, note)
+        ]
+    kept = tuple(found[:MAX_DIFFERENCES])
+    return assertion._replace(actual=None, differences=kept, more=len(found) - len(kept))
 
 
 def _case(item: dict[str, Any], grade: Grade) -> dict[str, Any]:
     """The case, as far as its result shows it."""
     expected = {a.name: a.expected for a in grade.assertions if a.name != "timeout"}
     judge = grade.judgement and {"instructions": grade.judgement.instructions, "threshold": grade.judgement.threshold}
-    notes = {"metadata": _object(item.get("metadata")), "tags": item.get("tags", [])}
-    return {"id": item["caseId"], "input": _object(item.get("input")), "expected": expected, "judge": judge, **notes}
+    notes = {"metadata": item.get("metadata", {}), "tags": item.get("tags", [])}
+    return {"id": item["caseId"], "input": item.get("input", {}), "expected": expected, "judge": judge, **notes}

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from smithers_tui.engine.workflow.faults import MAX_CAUSES, REMEDIES, _code_of_status
+from smithers_tui.engine.workflow.faults import MAX_CAUSES, REMEDIES, code_of_status
 from smithers_tui.engine.workflow.records import Failure, Fault
 
 _CODES = {
@@ -56,10 +56,12 @@ def _message(error: dict[str, Any]) -> str:
 
 
 def failure_from(error: Any, node: str | None = None) -> Failure | None:
+    """The errors in our own reports have this shape too."""
     failure = None
     for link in reversed(list(islice(_causes(error), MAX_CAUSES))):
-        failure = Failure(_kind(link), _message(link), failure, None, _trace(link))
-    return failure and failure._replace(node=node)
+        where = link.get("nodeId") if isinstance(link.get("nodeId"), str) else None
+        failure = Failure(_kind(link), _message(link), failure, where, str(link.get("trace") or _trace(link)))
+    return failure and failure._replace(node=node or failure.node)
 
 
 def _trace(error: dict[str, Any]) -> str:
@@ -86,5 +88,5 @@ def _code_of(error: dict[str, Any], of_agent: bool) -> str | None:
     if of_agent and kind in ("TASK_TIMEOUT", "TASK_HEARTBEAT_TIMEOUT"):
         return "PROVIDER_TIMEOUT"
     if isinstance(status, int) and kind not in _OURS:
-        return _code_of_status(status, from_model=of_agent or str(error.get("name")).startswith("AI_"))
+        return code_of_status(status, from_model=of_agent or str(error.get("name")).startswith("AI_"))
     return _OURS.get(kind)

@@ -8,8 +8,8 @@ from smithers_tui.engine.runner.capture import Log
 from smithers_tui.engine.runner.link import Link
 from smithers_tui.engine.runner.protocol import Commit, TaskStarted
 from smithers_tui.engine.secrets import stored
-from smithers_tui.engine.suite.matching import FOREIGN_ROW_KEYS
 from smithers_tui.engine.upstream.errors import failure_from, fault_from, named_fault
+from smithers_tui.engine.upstream.rows import snapshot_from
 from smithers_tui.engine.workflow.records import (
     NO_SPEND,
     Attempt,
@@ -17,7 +17,6 @@ from smithers_tui.engine.workflow.records import (
     Failure,
     Fault,
     Outcome,
-    Snapshot,
     Spend,
     Status,
     now_ms,
@@ -137,7 +136,7 @@ class Trace:
             status, faults = Status.FAILED, faults or (Fault("UPSTREAM_FAILED", said),)
         elif result.get("inconclusive"):
             faults = faults or (Fault("UPSTREAM_INCONCLUSIVE", said, "Smithers took this for a harness fault."),)
-        return Outcome(status, _snapshot(result), error, faults, False, result["durationMs"], self._usage)
+        return Outcome(status, snapshot_from(result), error, faults, False, result["durationMs"], self._usage)
 
     def timed_out(self, result: dict[str, Any], limit: float) -> Outcome:
         message, nodes = f"the run took more than {limit:g} s", [started.node for started, _ in self._open.values()]
@@ -148,7 +147,7 @@ class Trace:
         ]
         error = Failure("TIMEOUT", message, node=min(nodes, default=None))
         faults = (*self._known_faults(), *waits)
-        return Outcome(Status.CANCELLED, _snapshot(result), error, faults, True, limit * 1000, self._usage)
+        return Outcome(Status.CANCELLED, snapshot_from(result), error, faults, True, limit * 1000, self._usage)
 
     def lost(self, fault: Fault) -> Outcome:
         node = min((started.node for started, _ in self._open.values()), default=None)
@@ -157,12 +156,3 @@ class Trace:
 
     def _known_faults(self) -> tuple[Fault, ...]:
         return tuple(self._faults.values())
-
-
-def _snapshot(result: dict[str, Any]) -> Snapshot:
-    """As a Python workflow's would be: no name without rows, and nothing in a row that differs from run to run."""
-    return {
-        name: [{key: value for key, value in row.items() if key not in FOREIGN_ROW_KEYS} for row in rows]
-        for name, rows in (result.get("output") or {}).items()
-        if rows
-    }

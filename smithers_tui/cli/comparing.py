@@ -1,36 +1,36 @@
 """What `smithers compare` prints."""
 
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
 from smithers_tui.cli import output
 from smithers_tui.engine.compare.comparison import Change, Comparison, find_side
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.store.database import Store
-from smithers_tui.engine.suite.results import Verdict
 from smithers_tui.engine.suite.slugs import slug
-from smithers_tui.text.comparisons import between_lines, change_span, divergence_lines, pair_spans, score_spans
-from smithers_tui.text.exit_codes import Exit
+from smithers_tui.exports.files import check_exports, write_exports
+from smithers_tui.exports.of_comparison import change_lines, comparison_sheet, shareable_pair, verdict_of
+from smithers_tui.text.comparisons import between_lines, change_span, pair_spans, score_spans
+from smithers_tui.text.exit_codes import Exit, for_verdict
 from smithers_tui.text.lines import BLANK, Line, indented, line
 
 MAX_SHOWN = 100
 
 
-def compare(old: str, new: str, suite: str | None, style: str, *, fail_on_regression: bool) -> Exit:
+def compare(
+    old: str, new: str, suite: str | None, style: str, flags: dict[str, Any], *, fail_on_regression: bool
+) -> Exit:
+    exports = check_exports(flags, [Path(old), Path(new)])
     with Store(Project.find().root, create=False) as store:
         suite = suite and slug(suite, 32)
         comparison = Comparison(find_side(store, old, suite), find_side(store, new, suite))
+        write_exports(comparison_sheet(comparison), exports)
         if style == "text":
             output.show(comparison_lines(comparison))
         else:
             output.document({"comparison": comparison.to_json()})
-        if fail_on_regression and comparison.counts[Change.REGRESSED]:
-            return Exit.FAILED
-        hidden = any(
-            pair.old and pair.new and pair.old.verdict == Verdict.PASS and pair.new.verdict != Verdict.PASS
-            for pair in comparison.pairs
-            if pair.change in (Change.NO_VERDICT, Change.REJUDGED)
-        )
-        return Exit.INCONCLUSIVE if fail_on_regression and hidden else Exit.OK
+        return for_verdict(verdict_of(comparison)) if fail_on_regression else Exit.OK
 
 
 def comparison_lines(comparison: Comparison) -> list[Line]:
@@ -39,10 +39,7 @@ def comparison_lines(comparison: Comparison) -> list[Line]:
     for pair in islice(pairs, MAX_SHOWN):
         lines.append(line((pair.case_id, "bold"), "  ", *pair_spans(pair), lead=[change_span(pair.change)]))
         if pair.change == Change.REGRESSED:
-            old, new = comparison.old.result(pair.old), comparison.new.result(pair.new)
-            if old and new:
-                shared = all(side.run.options.get("include_output", True) for side in (comparison.old, comparison.new))
-                lines += indented(divergence_lines(old, new, limit=5), 12) if shared else []
+            lines += indented(change_lines(*shareable_pair(comparison, pair), limit=5), 12)
     if next(pairs, None):
         lines.append(line(("More are in --format json and in the TUI.", "dim")))
     title = f"{comparison.new.run.suite}  {comparison.old.name} → {comparison.new.name}  "

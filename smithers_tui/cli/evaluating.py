@@ -11,13 +11,13 @@ from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import SuiteRun
-from smithers_tui.engine.suite.evaluation import evaluate_plan
 from smithers_tui.engine.suite.plan import make_plan
 from smithers_tui.engine.suite.report import report_chunks, shareable_results
 from smithers_tui.engine.workflow.records import Fault
+from smithers_tui.exports.api import evaluate_and_export, export_paths
 from smithers_tui.text.comparisons import gate_lines
 from smithers_tui.text.exit_codes import Exit, for_verdict
-from smithers_tui.text.lines import BLANK, Line, indented, line
+from smithers_tui.text.lines import BLANK, Line, field, indented, line
 from smithers_tui.text.plans import note_lines, plan_lines
 from smithers_tui.text.results import badge, headline, result_lines, tally_spans
 from smithers_tui.text.units import duration, pass_rate, spent
@@ -27,12 +27,13 @@ MAX_REDS_SHOWN = 50
 
 def dry_run(project: Project, flags: dict[str, Any], supervisor: Supervisor, style: str) -> Exit:
     plan = make_plan(project, flags, supervisor, dry_run=True)
+    exports = [field(name.title(), project.show(path)) for name, path in export_paths(plan).items()]
     if style == "text":
         ids = [line(entry.id, indent=2) for entry in plan.entries]
         output.show(
             [line((plan.suite, "bold"), " (dry run: nothing is run or written)"), *ids, BLANK, *plan_lines(plan)]
         )
-        output.show(note_lines(plan.info))
+        output.show([*exports, *note_lines(plan.info)])
     else:
         output.document({"suite": plan.to_json()})
     return Exit.OK
@@ -42,9 +43,9 @@ def evaluate(project: Project, flags: dict[str, Any], supervisor: Supervisor, st
     plan = make_plan(project, flags, supervisor)
     output.show(note_lines(plan.info), err=True)
     with ProgressBar() as bar:
-        run, gate = evaluate_plan(plan, supervisor, bar)
-    print_run(project, run, style, gate)
-    return for_verdict(gate.verdict if gate else run.tally.verdict)
+        result = evaluate_and_export(plan, supervisor, bar)
+    print_run(project, result.run, style, result.baseline)
+    return for_verdict((result.baseline or result.summary).verdict)
 
 
 def print_run(project: Project, run: SuiteRun, style: str, gate: Gate | None = None) -> None:

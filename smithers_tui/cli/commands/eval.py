@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from smithers_tui.cli import flags
+from smithers_tui.cli import export_flags, flags
 from smithers_tui.cli.session import supervising
 
 
@@ -12,6 +12,7 @@ from smithers_tui.cli.session import supervising
 @flags.evaluating
 @click.option("--resume", is_flag=True, help="Continue the last interrupted run, or the one named by --run-label.")
 @click.option("--baseline", type=flags.FILE, help="Fail only for what is worse than in this report.")
+@export_flags.exporting
 @click.option("-n", "--dry-run", is_flag=True, help="Check and show the plan; run and write nothing.")
 @flags.output_format("jsonl")
 def command(dry_run: bool, watch: bool, poll: bool, style: str, **options: Any) -> int:
@@ -22,6 +23,8 @@ def command(dry_run: bool, watch: bool, poll: bool, style: str, **options: Any) 
     """
     if watch and (style == "json" or options["baseline"]):
         raise click.UsageError("--watch has many results: it takes --format jsonl, not json, and no --baseline.")
+    if watch and (exports := [name for name in export_flags.NAMES if options[name]]):
+        raise click.UsageError(f"--watch has many results, and --{exports[0]} holds one. Leave out one of them.")
     with supervising() as supervisor:
         from smithers_tui.cli import evaluating
         from smithers_tui.engine.project import Project

@@ -111,9 +111,7 @@ def apply(path: Path, style: str, *, undo: bool, agreed: bool, can_ask: bool) ->
     shown = project.show(path)
     artifact = read_artifact(path, shown)
     if not undo:
-        warnings = [each for node in artifact.patches for each in optimizations.warning_lines(artifact, node)]
-        regressed = optimizations.case_lines(artifact.model_copy(update={"fixed": [], "inconclusive": []}))
-        output.show([*optimizations.verdict_lines(artifact), *regressed, *warnings, BLANK], err=aside)
+        output.show([*optimizations.caution_lines(artifact), BLANK], err=aside)
     with Supervisor() as supervisor:
         edit = plan_undo(project, artifact, supervisor) if undo else plan_apply(project, artifact, shown, supervisor)
         output.show(optimizations.edit_lines(edit), err=aside)

@@ -4,14 +4,12 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from smithers_tui.engine.optimize.allowance import WORKFLOW
 from smithers_tui.engine.optimize.artifact import Step
 from smithers_tui.engine.optimize.plan import HEURISTIC, OptimizePlan, SearchOptions
 from smithers_tui.engine.optimize.pool import Candidate, Fate
 from smithers_tui.engine.optimize.progress import Phase, Progress
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.store.suite_runs import total
-from smithers_tui.engine.workflow.records import NO_SPEND
 from smithers_tui.text.lines import Line, Role, Span, field, line
 from smithers_tui.text.plans import eval_command, model_lines
 from smithers_tui.text.units import count, money, plural
@@ -23,15 +21,18 @@ def plan_lines(plan: OptimizePlan) -> list[Line]:
     suite, show, calls = plan.suite, plan.suite.project.show, plan.calls
     held = f"{len(plan.held_out):,} held out" if plan.held_out else "none held out, so no gain can be confirmed"
     who = "heuristic: the failing cases' own hints, and no model" if plan.optimizer == HEURISTIC else plan.optimizer
-    search = f"up to {calls.search:,} for the search, " * plan.searches
-    parts = f"  about {calls.baseline:,} for the baseline, {search}{calls.baseline:,} to verify"
+    parts = [
+        f"baseline {calls.baseline:,}",
+        *[f"search {calls.search:,}"] * plan.searches,
+        f"verification {calls.baseline:,}",
+    ]
     lines = [
         field("Cases", show(suite.cases.path), (f"  {plural(len(suite.selected), 'case')}, {held}", "dim")),
         field("Workflow", suite.project.show_workflow(suite.workflow)),
         *model_lines(suite.info),
         field("Prompts", ", ".join(plan.draft.patches if plan.draft else plan.templates)),
         *([field("Optimizer", who)] if who else []),
-        field("Calls", f"workflow   at most {plan.max_calls:,}", (parts, "dim")),
+        field("Calls", f"workflow   at most {plan.max_calls:,}", (f"  {', '.join(parts)}", "dim")),
         *([field("", f"judge      about {calls.judge:,}")] if calls.judge else []),
         *([field("", f"optimizer  about {calls.optimizer:,}")] if calls.optimizer else []),
     ]
@@ -42,18 +43,18 @@ def plan_lines(plan: OptimizePlan) -> list[Line]:
     return [*lines, *([field("Cost", "; ".join(costs))] if costs else [])]
 
 
-def phase_spans(progress: Progress) -> list[Span]:
+def phase_spans(progress: Progress, *, short: bool = False) -> list[Span]:
     tally, number = progress.tally, len(progress.candidates)
     if progress.phase in (Phase.BASELINE, Phase.VERIFYING):
         return [(progress.phase.upper(), "run"), (f" {tally.done:,}/{tally.total:,}", "")]
     doing = "reflecting on failures" if progress.phase == Phase.REFLECTING else "running cases"
-    return [("SEARCHING", "run"), (f" {plural(number - 1, 'candidate')}, {doing}", "")]
+    return [("SEARCHING", "run"), (f" {plural(number - 1, 'candidate')}" + f", {doing}" * (not short), "")]
 
 
 def spend_text(progress: Progress, max_calls: int) -> str:
     spent = total(dict(progress.spending))
     paid = f", {count(spent.tokens)} tokens, {money(spent.cost_usd)}" * bool(spent.tokens)
-    return f"{progress.spending.get(WORKFLOW, NO_SPEND).calls:,} of {max_calls:,} calls{paid}"
+    return f"{progress.calls:,} of {max_calls:,} calls{paid}"
 
 
 def fate_span(step: Step | Candidate) -> Span:
@@ -69,7 +70,7 @@ def step_line(step: Step | Candidate) -> Line:
     score = f"{step.score:.3f}" if step.score is not None and step.fate == Fate.ACCEPTED else ""
     what = f"{', '.join(step.nodes)} from {origin(step)}" if step.number else ""
     lead: list[Span] = [(f"#{step.number}".ljust(5), "dim"), (word.ljust(9), role), (score.ljust(7), "")]
-    return line(what, (f"  {step.note}", "dim"), lead=lead)
+    return line(what, (f"  {step.note}" * bool(step.note), "dim"), lead=lead)
 
 
 def optimize_command(project: Project, flags: Mapping[str, Any]) -> str:

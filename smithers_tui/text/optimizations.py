@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from smithers_tui.engine.optimize.apply import Edit
-from smithers_tui.engine.optimize.artifact import BY_HAND, Artifact, Evidence, Figures, Outcome, plain_newlines
+from smithers_tui.engine.optimize.artifact import BY_HAND, Artifact, Evidence, Figures, Outcome
 from smithers_tui.engine.optimize.guards import frozen_text
-from smithers_tui.text.diffs import text_diff
 from smithers_tui.text.exit_codes import Exit
 from smithers_tui.text.lines import BLANK, Line, Role, Span, block, field, indented, line
+from smithers_tui.text.optimization_diff import prompt_diff
 from smithers_tui.text.units import count, money, plural
 
 MAX_CASES_SHOWN = 20
@@ -122,13 +122,11 @@ def warning_lines(artifact: Artifact, node: str) -> list[Line]:
     return [line(text, lead=[("Warning: ", "incon")]) for text in warnings(artifact, node)]
 
 
-def prompt_diff(old: str, new: str) -> list[Line]:
-    return text_diff(plain_newlines(old), plain_newlines(new), context=3)
-
-
-def why_lines(artifact: Artifact, node: str, limit: int | None = MAX_CASES_SHOWN) -> list[Line]:
+def why_lines(artifact: Artifact, node: str, limit: int | None = MAX_CASES_SHOWN, *, brief: bool = False) -> list[Line]:
+    """A patch has a reason for each rewrite that made it; `brief` gives only the last."""
     patch = artifact.prompt_patches[node]
     lines = block(patch.rationale or ("Written by hand." if patch.source == BY_HAND else "No reason is recorded."))
+    lines = lines[-1:] if brief else lines
     if patch.failures:
         lines += [BLANK, line(("Failures that prompted it", "bold"))]
         lines += [line(each.case_id, (f"  {each.why}", "dim"), indent=2) for each in patch.failures[:limit]]
@@ -137,6 +135,13 @@ def why_lines(artifact: Artifact, node: str, limit: int | None = MAX_CASES_SHOWN
 
 def verdict_lines(artifact: Artifact) -> list[Line]:
     return [line(verdict(artifact), "  ", reason(artifact)), *figure_lines(artifact)]
+
+
+def caution_lines(artifact: Artifact) -> list[Line]:
+    """What to know before applying it."""
+    regressed = case_lines(artifact.model_copy(update={"fixed": [], "inconclusive": []}))
+    frozen = [item for node in artifact.patches for item in warning_lines(artifact, node)]
+    return [*verdict_lines(artifact.model_copy(update={"spend": {}})), *regressed, *frozen]
 
 
 def review_lines(artifact: Artifact) -> list[Line]:

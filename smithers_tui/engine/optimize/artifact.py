@@ -54,7 +54,10 @@ class Improvement(Part):
 
 
 class HeldOut(Part):
-    """`p_value` is of the one-sided exact test on the `gains` and `losses` among `cases`."""
+    """`p_value` is of the one-sided exact test on the `gains` and `losses` among `cases`.
+
+    It can confirm a gain only if they were `unseen` by whoever wrote the patches.
+    """
 
     cases: list[str]
     baseline: Figures
@@ -62,6 +65,7 @@ class HeldOut(Part):
     gains: int
     losses: int
     p_value: float
+    unseen: bool = True
 
 
 class Optimizer(Part):

@@ -45,14 +45,14 @@ def _agent(worker: Worker, provider: str | None, model: str | None) -> AnyAgent 
 async def describe(worker: Worker, provider: str | None, model: str | None) -> Advisor:
     from smithers_tui.engine.agents.agent import Agent
     from smithers_tui.engine.agents.prices import price_of
-    from smithers_tui.engine.runner.loading import _prepare
+    from smithers_tui.engine.runner.loading import prepare_endpoint
 
     try:
         agent = _agent(worker, provider, model)
         if not isinstance(agent, Agent):
             return Advisor(worker.models.label(agent) if agent else "")
         endpoint = worker.models.endpoint(agent)
-        _prepare(endpoint, inspect_only=True)
+        prepare_endpoint(endpoint, inspect_only=True)
     except InvalidInput as error:
         return Advisor(problem=masked(str(error)))
     return Advisor(endpoint.label, price_of(endpoint, worker.models.settings.prices) is not None, endpoint.missing_key)

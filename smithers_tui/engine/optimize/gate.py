@@ -23,13 +23,13 @@ def decide(
     min_improvement: float,
     cite: Cite,
     *,
-    by_hand: bool,
+    unseen: bool,
 ) -> dict[str, Any]:
     """The artifact's verdict and figures. `rows` are those of the patched run, with its inconclusive cases."""
     pairs = paired(before, after, sorted(before))
     baseline, optimized = _figures(pairs)
     gain = round(optimized.score - baseline.score, 12)
-    held = _held_out(paired(before, after, sorted(held_out)))
+    held = _held_out(paired(before, after, sorted(held_out)), unseen)
     hidden = [cite(rows[position]) for position in sorted(before.keys() - after.keys())]
     outcome, confirmed = Outcome.NOT_KEPT, False
     if hidden:
@@ -44,8 +44,8 @@ def decide(
             f"{held.optimized.score:.3f}, which points to overfitting."
         )
     else:
-        outcome, confirmed = Outcome.KEPT, bool(held and held.p_value < SIGNIFICANCE and not by_hand)
-        reason = _trust(held, confirmed, by_hand)
+        outcome, confirmed = Outcome.KEPT, bool(held and held.p_value < SIGNIFICANCE and unseen)
+        reason = _trust(held, confirmed)
     tokens = [fmean(pair[side].tokens for pair in pairs) if pairs else 0 for side in (0, 1)]
     return {
         "outcome": outcome,
@@ -65,22 +65,24 @@ def _figures(pairs: Pairs) -> tuple[Figures, Figures]:
     return Figures.of(Score.of(old for old, _ in pairs)), Figures.of(Score.of(new for _, new in pairs))
 
 
-def _held_out(pairs: Pairs) -> HeldOut | None:
+def _held_out(pairs: Pairs, unseen: bool) -> HeldOut | None:
     if not pairs:
         return None
     gains = sum(new.passed and not old.passed for old, new in pairs)
     losses = sum(old.passed and not new.passed for old, new in pairs)
     baseline, optimized = _figures(pairs)
     cases, p_value = [old.row.case_id for old, _ in pairs], sign_test(gains, losses)
-    return HeldOut(cases=cases, baseline=baseline, optimized=optimized, gains=gains, losses=losses, p_value=p_value)
+    return HeldOut(
+        cases=cases, baseline=baseline, optimized=optimized, gains=gains, losses=losses, p_value=p_value, unseen=unseen
+    )
 
 
-def _trust(held: HeldOut | None, confirmed: bool, by_hand: bool) -> str:
+def _trust(held: HeldOut | None, confirmed: bool) -> str:
     if held is None:
         return "No case was held out, so the gain could be noise or overfitting. A larger suite would tell."
     flips = f"{held.gains} fixed and {held.losses} broken of {len(held.cases)} held-out cases (p = {held.p_value:.2g})"
     if confirmed:
         return f"The gain holds on cases that the optimizer never saw: {flips}."
-    if by_hand:
-        return "Whoever wrote a patch could see every case, so the gain could be overfitting. New cases would tell."
+    if not held.unseen:
+        return "Whoever wrote the patches may have seen every case, so the gain could be noise or overfitting."
     return f"With {flips}, the gain could be noise or overfitting. A larger suite would tell."

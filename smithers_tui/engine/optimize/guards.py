@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.jsontext import strings_in
@@ -18,6 +18,7 @@ GROWTH = 4
 MIN_ALLOWED_LENGTH = 8000
 TABLE_ROWS = 3
 SENTENCE = 20
+SENTENCE_WORDS = 5
 OPENING = 80
 ANSWER_WITHIN = 40
 
@@ -48,6 +49,10 @@ def _words(text: str) -> str:
     return " " + " ".join(re.findall(r"\w+", text.casefold())) + " "
 
 
+def _opening(text: str) -> str:
+    return _words(text[: 4 * OPENING])[:OPENING]
+
+
 class _Phrase(NamedTuple):
     case_id: str
     words: str
@@ -65,7 +70,7 @@ class CaseTexts:
         for entry in {entry.run_digest: entry for entry in entries}.values():
             case = entry.parse()
             answers = [_words(text) for text in strings_in([case.expected.output, case.expected.output_contains])]
-            inputs = {_words(text[: 4 * OPENING])[:OPENING] for text in strings_in(case.input)}
+            inputs = {_opening(text) for text in strings_in(case.input)}
             phrases += [_Phrase(entry.id, words, answers) for words in inputs if words.strip()]
         owners = Counter(phrase.words for phrase in phrases)
         self._phrases = [phrase for phrase in phrases if owners[phrase.words] == 1]
@@ -84,6 +89,13 @@ def _holds(text: str, phrase: _Phrase) -> bool:
         return start >= 0
     end = start + len(phrase.words) - 1
     return any(answer in text[end : end + ANSWER_WITHIN + len(answer)] for answer in phrase.answers if answer.strip())
+
+
+def quotes_sentence(original: str, patch: str, values: Any) -> bool:
+    """Whether the patch gains the opening of a sentence in these JSON values. A label is no sentence."""
+    before, after = _words(original), _words(patch)
+    openings = (_opening(text) for text in strings_in(values) if len(text.split()) >= SENTENCE_WORDS)
+    return any(opening in after and opening not in before for opening in openings)
 
 
 def proposal_problem(original: str, patch: str, cases: CaseTexts, *, may_quote: bool) -> str | None:

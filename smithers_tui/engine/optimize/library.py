@@ -17,9 +17,10 @@ from smithers_tui.engine.optimize.guards import pending_patches
 from smithers_tui.engine.optimize.plan import artifact_folder, carried
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
-from smithers_tui.engine.store import optimizations
+from smithers_tui.engine.store import optimizations, results
 from smithers_tui.engine.store.database import Store, store_path
 from smithers_tui.engine.suite.plan import Plan, make_plan
+from smithers_tui.engine.suite.results import CaseResult
 from smithers_tui.engine.suite.slugs import default_label
 from smithers_tui.engine.workflow.records import now_ms
 
@@ -30,6 +31,10 @@ class Filed(NamedTuple):
     path: Path
     artifact: Artifact | None
     problem: str = ""
+
+    @property
+    def is_draft(self) -> bool:
+        return self.path.parent.parts[-2:] == ("store", "drafts")
 
 
 def drafts_folder(project: Project) -> Path:
@@ -86,12 +91,10 @@ def draft_for_suite(
     raise InvalidInput("The draft changes no prompt.")
 
 
-def save_draft(project: Project, artifact: Artifact, over: Path | None = None) -> Filed:
+def save_draft(project: Project, artifact: Artifact, over: Filed | None = None) -> Filed:
     """Keeps its patches and prompts, and none of its figures. `over` is replaced only if it is a draft itself."""
     Store(project.root).close()
-    path = (
-        over if over and over.parent == drafts_folder(project) else drafts_folder(project) / f"{default_label()}.json"
-    )
+    path = over.path if over and over.is_draft else drafts_folder(project) / f"{default_label()}.json"
     kept = ("optimizer", "workflow_path", "cases_path", "suite_id", "prompt_tasks", "prompt_patches", "flags")
     fields = {name: getattr(artifact, name) for name in kept}
     draft = Artifact(id=f"draft-{path.stem}", created_at_ms=now_ms(), outcome=Outcome.UNVERIFIED, **fields)
@@ -109,3 +112,11 @@ def discard(project: Project, filed: Filed) -> None:
             path.unlink(missing_ok=True)
     except OSError as error:
         raise StorageError(f"Cannot delete {error.filename}: {error.strerror}.") from None
+
+
+def both_results(store: Store, artifact: Artifact, case_id: str) -> list[CaseResult]:
+    """A case at the baseline and with the patches; nothing if the runs are in another store, or pruned."""
+    last = {trial.candidate: trial.suite_run for trial in optimizations.trials(store, artifact.id) if trial.afresh}
+    runs = [last.get(0, 0), last.get(artifact.winner or 0, 0)]
+    rows = [(run, results.row_of_case(store, run, case_id, 0)) for run in runs]
+    return [result for run, row in rows if row and (result := results.case_result(store, run, row.position))]

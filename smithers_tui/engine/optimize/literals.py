@@ -84,7 +84,8 @@ def respell(source: bytes, literal: Literal, text: str) -> bytes:
     assert opening
     prefix, quote, joined = opening[1], opening[2], "\\\n" * bool(opening[3])
     if len(quote) == 3:
-        spellings = [f"{prefix}{quote}{joined}{text}{quote}", f"{quote}{joined}{_escaped(text, quote)}{quote}"]
+        spellings = [f"{prefix}{quote}{text}{quote}"] * (prefix in ("r", "R"))
+        spellings += [f"{quote}{joined}{_escaped(text, quote)}{quote}"]
     else:
         # Pieces on several lines stay so, a line of the prompt to each.
         margin = re.search(r"(?: ?\\)?\r?\n[ \t]*", old)

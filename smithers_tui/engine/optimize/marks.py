@@ -7,13 +7,15 @@ from smithers_tui.engine.suite.results import Row, Verdict
 
 CASE_WEIGHT = 0.8
 ASSERTION_WEIGHT = 0.2
+NEARNESS_WEIGHT = 0.3
 
 
 class Mark(NamedTuple):
     """A case that got a real verdict. `met` of `checks` assertions passed, apart from the judge's.
 
     `judge` is None if there is none, or it gave no verdict. `suspects` weighs each agent task's part in a failure.
-    `calls` and `cost_usd` are what the case takes when nothing is reused.
+    `calls` and `cost_usd` are what the case takes when nothing is reused. `misses` counts the paths that differ,
+    plus the judge's shortfall.
     """
 
     row: Row
@@ -24,6 +26,7 @@ class Mark(NamedTuple):
     calls: int
     cost_usd: float
     tokens: int
+    misses: float
 
     @property
     def passed(self) -> bool:
@@ -35,8 +38,9 @@ class Mark(NamedTuple):
 
     @property
     def score(self) -> float:
+        """For the search alone. Coming nearer counts, or a case with two faults could never be fixed one at a time."""
         met, checks = self.assertions
-        return CASE_WEIGHT * self.passed + ASSERTION_WEIGHT * met / checks
+        return CASE_WEIGHT * self.passed + ASSERTION_WEIGHT * met / checks + NEARNESS_WEIGHT / (1 + self.misses)
 
 
 Marks = dict[int, Mark]

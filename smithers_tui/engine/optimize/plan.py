@@ -4,16 +4,17 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.errors import HarnessFault, InvalidInput
 from smithers_tui.engine.jsontext import digest, dumps
 from smithers_tui.engine.optimize import asking
 from smithers_tui.engine.optimize.allowance import WORKFLOW
-from smithers_tui.engine.optimize.artifact import Artifact, read_artifact
+from smithers_tui.engine.optimize.artifact import Artifact, Outcome, read_artifact
 from smithers_tui.engine.optimize.guards import pending_patches
 from smithers_tui.engine.project import SETTINGS_FILE, Project
 from smithers_tui.engine.runner.invoke import invoke
@@ -24,7 +25,7 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.optimizations import Record
 from smithers_tui.engine.suite.budget import Budget
 from smithers_tui.engine.suite.discovery import suite_options
-from smithers_tui.engine.suite.options import PATHS, Count, Names
+from smithers_tui.engine.suite.options import PATHS, Count, Names, explain
 from smithers_tui.engine.suite.plan import Plan, make_plan
 from smithers_tui.engine.suite.slugs import default_label
 from smithers_tui.engine.workflow.records import Spend
@@ -84,6 +85,7 @@ class OptimizePlan:
     suite: Plan
     options: SearchOptions
     record: Record
+    name: str
     templates: dict[str, str]
     held_out: frozenset[int]
     optimizer: str
@@ -93,6 +95,16 @@ class OptimizePlan:
     @property
     def searches(self) -> bool:
         return self.draft is None and self.optimizer != HEURISTIC
+
+    @property
+    def unseen(self) -> bool:
+        """Whether the held-out cases were also kept from whoever wrote the patches."""
+        if self.draft is None:
+            return True
+        before, entries = self.draft.held_out, self.suite.cases.entries
+        return bool(
+            before and before.unseen and {entries[position].id for position in self.held_out} <= {*before.cases}
+        )
 
     @property
     def max_calls(self) -> int:
@@ -113,11 +125,11 @@ class OptimizePlan:
 
     @property
     def artifact_path(self) -> Path:
-        return self.options.artifact or artifact_folder(self.suite.project) / f"{self.record.id}.json"
+        return self.options.artifact or artifact_folder(self.suite.project) / f"{self.name}.json"
 
     def report_path(self, which: str) -> Path:
         folder = self.options.report_dir or artifact_folder(self.suite.project) / "reports"
-        return folder / f"{self.record.id}-{which}.json"
+        return folder / f"{self.name}-{which}.json"
 
     @property
     def carried_flags(self) -> dict[str, Any]:
@@ -174,12 +186,18 @@ def plan_optimization(
     held_out = _held_out(suite, options.holdout)
     fingerprint = _fingerprint(suite)
     kept = (flags | options.model_dump(exclude_unset=True)).items()
-    flags = {name: _absolute(name, value) for name, value in kept} | {"workflow": _workflow(suite)}
+    flags = {name: _absolute(name, value) for name, value in kept} | {
+        "workflow": _workflow(suite),
+        "seed": suite.options.seed,
+    }
     record = Record(f"opt-{suite.suite}-{default_label()}", suite.suite, fingerprint, draft is None, flags, {})
     if earlier:
         record = _resumed(earlier, record)
     optimizer = "" if draft else _optimizer(suite, options, supervisor, dry_run=dry_run, fall_back=fall_back)
-    plan = OptimizePlan(suite, options, record, templates, held_out, optimizer, _usual(suite), draft)
+    # One that is resumed may have left an artifact already, which may turn out to be the better one.
+    names = chain([record.id], (f"{record.id}-{number}" for number in count(2)))
+    name = next(name for name in names if not (artifact_folder(project) / f"{name}.json").exists())
+    plan = OptimizePlan(suite, options, record, name, templates, held_out, optimizer, _usual(suite), draft)
     _check(plan, dry_run=dry_run)
     return plan
 
@@ -188,9 +206,7 @@ def _split(given: Mapping[str, Any]) -> tuple[dict[str, Any], SearchOptions]:
     try:
         options = SearchOptions.model_validate({name: _absolute(name, value) for name, value in given.items()})
     except ValidationError as error:
-        found = error.errors()[0]
-        flag = str(found["loc"][0]).replace("_", "-")
-        raise InvalidInput(f"--{flag} {found['msg'].removeprefix('Input ')}, not {found['input']}.") from None
+        raise explain(error, SearchOptions.model_fields) from None
     return {name: value for name, value in given.items() if name not in SearchOptions.model_fields}, options
 
 
@@ -242,6 +258,8 @@ def _templates(suite: Plan, options: SearchOptions) -> dict[str, str]:
 
 
 def _pending(draft: Artifact, suite: Plan, nodes: tuple[str, ...], shown: str) -> Artifact:
+    if draft.standing == Outcome.UNVERIFIED:
+        draft = draft.model_copy(update={"held_out": None})
     chosen = draft.with_patches({node: text for node, text in draft.patches.items() if node in (nodes or [node])})
     if pending := pending_patches(chosen, suite.info, shown):
         return chosen.with_patches(pending)
@@ -260,7 +278,7 @@ def _fingerprint(suite: Plan) -> str:
     info = suite.info
     cases = [(position, suite.cases.entries[position].digest) for position in suite.selected]
     options = suite.options.model_dump(
-        include={"allow_network", "allow_side_effects", "include_input", "include_output"}
+        include={"stubs", "allow_network", "allow_side_effects", "include_input", "include_output"}
     )
     return digest(
         dumps(
@@ -288,7 +306,10 @@ def _optimizer(suite: Plan, options: SearchOptions, supervisor: Supervisor, *, d
     unreal = all(model.startswith(("stand-in/", "function/")) for model in suite.info.models)
     if options.provider == HEURISTIC or (fall_back and unreal and not options.provider and not options.model):
         return HEURISTIC
-    advisor = invoke(supervisor, Budget(), asking.describe, options.provider, options.model)
+    try:
+        advisor = invoke(supervisor, Budget(), asking.describe, options.provider, options.model)
+    except HarnessFault as fault:
+        raise InvalidInput(f"The optimizer cannot be set up: {fault}.") from None
     if advisor.problem:
         raise InvalidInput(advisor.problem)
     if not advisor.label:

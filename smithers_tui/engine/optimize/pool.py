@@ -92,10 +92,13 @@ class Pool:
         return sorted(self.accepted, key=lambda candidate: (-self.estimate(candidate), -candidate.number))
 
     def winner(self) -> Candidate:
-        """The leader. A candidate whose race was cut short counts if it got past its own cases, or has no rival."""
-        best, last = self.ranked()[0], self.candidates[-1]
-        credible = last.fate == Fate.TRYING and (best.number == 0 or len(self._marks[last.number]) > len(last.cases))
-        return last if credible and self.estimate(last) > self.estimate(best) else best
+        """Number 0 unless another is ahead of it.
+
+        A candidate whose race was cut short counts if it got past its own cases, or has no rival.
+        """
+        root, best, last = self.candidates[0], self.ranked()[0], self.candidates[-1]
+        credible = last.fate == Fate.TRYING and (best is root or len(self._marks[last.number]) > len(last.cases))
+        return max([root, best, *[last] * credible], key=self.estimate)
 
     def _fronts(self, among: list[Candidate]) -> tuple[dict[int, set[int]], list[float]]:
         """For each case, the candidates that do best on it; and every candidate's estimate, by number."""

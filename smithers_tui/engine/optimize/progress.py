@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import NamedTuple
 
+from smithers_tui.engine.optimize.allowance import WORKFLOW
 from smithers_tui.engine.optimize.pool import Candidate
 from smithers_tui.engine.suite.results import Tally
-from smithers_tui.engine.workflow.records import Spend
+from smithers_tui.engine.workflow.records import NO_SPEND, Spend
 
 
 class Phase(StrEnum):
@@ -23,6 +24,11 @@ class Progress(NamedTuple):
     tally: Tally = Tally()
     spending: Mapping[str, Spend] = {}
     candidates: tuple[Candidate, ...] = ()
+
+    @property
+    def calls(self) -> int:
+        """The workflow's, which `--max-calls` limits."""
+        return self.spending.get(WORKFLOW, NO_SPEND).calls
 
 
 Watcher = Callable[[Progress], None]

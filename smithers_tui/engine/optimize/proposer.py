@@ -5,7 +5,7 @@ from itertools import takewhile
 from smithers_tui.engine.errors import HarnessFault
 from smithers_tui.engine.optimize import asking
 from smithers_tui.engine.optimize.allowance import Allowance
-from smithers_tui.engine.optimize.guards import CaseTexts, proposal_problem
+from smithers_tui.engine.optimize.guards import CaseTexts, proposal_problem, quotes_sentence
 from smithers_tui.engine.optimize.marks import Marks
 from smithers_tui.engine.optimize.plan import OptimizePlan
 from smithers_tui.engine.optimize.pool import Candidate, Fate
@@ -16,6 +16,7 @@ from smithers_tui.engine.runner.invoke import invoke
 from smithers_tui.engine.runner.supervisor import Supervisor
 
 SHORTEST_EXCERPT = 150
+MAX_BAD_REPLIES = 2
 _ERRORS = {"REPLY_CUT_OFF": "was cut off", "MODEL_REFUSED": "was refused by the model"}
 
 
@@ -31,6 +32,7 @@ class Reflector:
         self._allowance = allowance
         self._texts = texts
         self._excerpt = EXCERPT
+        self._bad_replies = 0
 
     def __call__(self, child: Candidate, failures: Marks) -> None:
         (node,), pool = child.nodes, self._trials.pool
@@ -56,9 +58,16 @@ class Reflector:
         self._trials.tell(phase=Phase.REFLECTING)
         try:
             reply = invoke(self._supervisor, self._allowance, asking.reflect, options.provider, options.model, asked)
+        except HarnessFault as fault:
+            # A reply that is all reasoning arrives from some providers with no content at all.
+            self._bad_replies += 1
+            if fault.code != "BAD_REPLY" or self._bad_replies > MAX_BAD_REPLIES:
+                raise
+            raise Unusable("is empty") from None
         finally:
             self._allowance.settle()
             self._trials.tell()
+        self._bad_replies = 0
         if reply.error and reply.error not in _ERRORS:
             # The likeliest reason is that the request was too long.
             if self._excerpt <= SHORTEST_EXCERPT:
@@ -67,4 +76,8 @@ class Reflector:
             raise Unusable("never came: the provider rejected the request")
         if reply.error or reply.cut_off:
             raise Unusable(_ERRORS[reply.error or "REPLY_CUT_OFF"])
-        return read_proposal(reply.text, current)
+        text, rationale = read_proposal(reply.text, current)
+        outputs = [example.result.output for example in examples]
+        if not self._plan.suite.options.include_output and quotes_sentence(current, text, outputs):
+            raise Unusable("quotes an output, which --no-include-output keeps out of artifacts")
+        return text, rationale

@@ -82,12 +82,16 @@ def _trace(node: str, example: Example, excerpt: int) -> str:
 
 def read_proposal(reply: str, current: str) -> tuple[str, str]:
     """The new template, with the margins and line ends of the `current` one, and what was said beside it."""
-    lines = _answer(reply, current).replace("\r\n", "\n").split("\n")
+    answer, nested = _answer(reply, current).replace("\r\n", "\n"), "```" in current
+    if not nested and answer.count("```") == 2:
+        # A fence that shares its line with other text is given a line of its own.
+        answer = re.sub(r"`{3,}(?:[\w+.-]*[ \t]*\n)?(.*?)`{3,}", r"\n```\n\1\n```\n", answer, flags=re.DOTALL)
+    lines = answer.split("\n")
     blocks = _blocks(lines)
-    if blocks and "```" in current:
-        # The template's own fences may have been taken for the end of a block.
-        blocks.append((blocks[0][0], blocks[-1][1]))
-    texts = {block: "\n".join(lines[block[0] + 1 : block[1]]).strip() for block in blocks or [(-1, len(lines))]}
+    whole = [(-1, len(lines))] * (nested or not blocks)
+    # The template's own fences may have been taken for a block, or for the end of one.
+    outermost = [(blocks[0][0], blocks[-1][1])] if nested and blocks else []
+    texts = {block: "\n".join(lines[block[0] + 1 : block[1]]).strip() for block in (*whole, *blocks, *outermost)}
     same = current.replace("\r\n", "\n").strip()
     start, end = max(reversed(texts), key=lambda b: (not template_problem(current, texts[b]), texts[b] != same))
     text = texts[start, end]
@@ -95,7 +99,7 @@ def read_proposal(reply: str, current: str) -> tuple[str, str]:
         raise Unusable("holds only reasoning" if _THOUGHT.search(reply) else "is empty")
     if text == same:
         raise Unusable("repeats the current prompt")
-    prose = lines[: blocks[0][0]] + lines[max(last for _, last in blocks) + 1 :] if blocks else []
+    prose = lines[: blocks[0][0]] + lines[blocks[-1][1] + 1 :] if start >= 0 else []
     text = text.replace("\n", "\r\n") if "\r\n" in current else text
     margins = current[: len(current) - len(current.lstrip())], current[len(current.rstrip()) :]
     return text.join(margins), " ".join(" ".join(prose).split())[:RATIONALE]

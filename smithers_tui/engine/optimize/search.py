@@ -122,6 +122,6 @@ class Search:
     def _try(self, child: Candidate) -> None:
         race = Race(self._lab, self._pool, child, self._checks, random.Random(f"{self._seed} race {child.number}"))
         child.fate = race.run()
-        child.note = f"fixed {race.fixed}, broke {race.broke} of {race.ran}" if race.ran else "no case had a verdict"
+        child.note = f"{race.ran} run: {race.fixed} fixed, {race.broke} broken" if race.ran else "no case had a verdict"
         child.score = self._pool.estimate(child)
         self._lab.record(child)

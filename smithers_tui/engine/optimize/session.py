@@ -10,7 +10,6 @@ from smithers_tui.engine.errors import HarnessFault, InvalidInput, Stopped
 from smithers_tui.engine.optimize import gate
 from smithers_tui.engine.optimize.allowance import Allowance
 from smithers_tui.engine.optimize.artifact import (
-    BY_HAND,
     Artifact,
     Bill,
     Evidence,
@@ -62,17 +61,11 @@ class Optimization:
 
     def run(self) -> Artifact:
         """The result, which has been written to `artifact_path` only if it is kept."""
-        plan, record = self._plan, self._plan.record
+        plan = self._plan
         secrets.learn_environment()
-        with Store(plan.suite.project.root) as store, store.owning(record.id) as owned:
+        with Store(plan.suite.project.root) as store, store.owning(plan.record.id) as owned:
             if not owned:
                 raise InvalidInput("--resume: that optimization is still running.")
-            with store.writing():
-                alike = optimizations.last_alike(store, record.fingerprint) if plan.draft else None
-                optimizations.put_record(store, record)
-                for trial in optimizations.trials(store, alike.id) if alike else ():
-                    if trial.candidate == 0:
-                        optimizations.add_trial(store, record.id, trial)
             self._store = store
             self._trials = Trials(plan, self._supervisor, store, self._allowance, self._watcher)
             try:
@@ -214,9 +207,8 @@ class Optimization:
     def _verify(self, winner: Candidate, patches: dict[str, Patch]) -> Artifact:
         plan, trials, before = self._plan, self._trials, self._trials.marks[0]
         after = trials.whole_suite(winner, retry=sorted(before))
-        by_hand = any(patch.source == BY_HAND for patch in patches.values())
         limit = plan.options.min_improvement
-        verdict = gate.decide(before, after, trials.rows(winner), plan.held_out, limit, self._cite, by_hand=by_hand)
+        verdict = gate.decide(before, after, trials.rows(winner), plan.held_out, limit, self._cite, unseen=plan.unseen)
         if self._allowance.refused and verdict["outcome"] == Outcome.INCONCLUSIVE:
             then = "Raise it." if plan.draft else "Raise it and pass --resume to finish."
             verdict["reason"] = f"The budget ran out during the verification. {then}"

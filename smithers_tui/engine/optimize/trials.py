@@ -30,9 +30,10 @@ from smithers_tui.engine.suite import events
 from smithers_tui.engine.suite.execution import Agenda, blank_row, execute
 from smithers_tui.engine.suite.ledger import CHANGED_DURING_RUN, Source, Work
 from smithers_tui.engine.suite.results import Row, Tally, Verdict
-from smithers_tui.engine.workflow.records import Spend
+from smithers_tui.engine.workflow.records import Spend, now_ms
 
 OUTAGE = 12
+BASELINE_LASTS_MS = 24 * 3_600_000
 SPARE_CALLS = 0.1
 SPARE_COST = 0.25
 _DECIDED = (Verdict.PASS, Verdict.FAIL)
@@ -61,18 +62,28 @@ class Trials:
         self.pool = Pool([Candidate(**fields) for fields in stored], plan.templates, self.marks, [])
         if not self.pool.candidates:
             self.pool.candidates.append(Candidate(0, fate=Fate.ACCEPTED))
-        self._take_up()
+        for trial in self._earlier_trials():
+            self._take(trial)
         self.record(self.pool.candidates[0])
 
-    def _take_up(self) -> None:
-        """What was run before a stop. Given patches start from the last baseline that still holds."""
-        for trial in optimizations.trials(self._store, self._id):
-            read = suite_runs.suite_run(self._store, trial.suite_run).workflow.code
-            if any(file_digest(path) != seen for path, seen in behaviour(self._suite, read).items()):
-                if self._plan.draft:
-                    continue
-                raise InvalidInput("--resume: the workflow's code has changed since. Start again without it.")
-            self._take(trial)
+    def _earlier_trials(self) -> list[Trial]:
+        """Those made before a stop. Given patches are compared with a recent baseline, if one still holds."""
+        store, record = self._store, self._plan.record
+        source = optimizations.last_alike(store, record.fingerprint) if self._plan.draft else record
+        trials = optimizations.trials(store, source.id) if source else []
+        trials = [trial for trial in trials if trial.candidate == 0 or not self._plan.draft]
+        made = [suite_runs.suite_run(store, trial.suite_run) for trial in trials]
+        read = {pair for run in made for pair in behaviour(self._suite, run.workflow.code).items()}
+        changed = any(file_digest(path) != seen for path, seen in read)
+        if changed and not self._plan.draft:
+            raise InvalidInput("--resume: the workflow's code has changed since. Start again without it.")
+        if self._plan.draft and (changed or any(now_ms() - run.started_at_ms > BASELINE_LASTS_MS for run in made)):
+            trials = []
+        with store.writing():
+            optimizations.put_record(store, record)
+            for trial in trials if self._plan.draft else ():
+                optimizations.add_trial(store, record.id, trial)
+        return trials
 
     def _take(self, trial: Trial) -> None:
         for row in results.rows(self._store, trial.suite_run):
@@ -88,6 +99,7 @@ class Trials:
     def _mark(self, row: Row) -> Mark:
         result, attempts = self.example(row)
         checks, judged = [assertion.passed for assertion in result.grade.assertions], result.grade.judgement
+        differences = sum(len(assertion.differences) + assertion.more for assertion in result.grade.assertions)
         return Mark(
             row,
             sum(checks),
@@ -97,6 +109,7 @@ class Trials:
             sum(len(json.loads(attempt.calls_json)) for attempt in attempts),
             row.cost_usd or 0.0,
             result.usage.tokens,
+            differences + (max(0, judged.threshold - judged.score) if judged else 0),
         )
 
     def _profile(self, position: int) -> Profile:

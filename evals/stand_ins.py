@@ -77,7 +77,8 @@ async def judge(prompt: str) -> dict:
     """Checks the draft for each thing in the rubric that it has a rule for."""
     await _think(prompt)
     rubric, run = re.search(r"Rubric:\n(.*?)\n\n<(?:run-\w+)>\n(.*)\n</run-", prompt, re.DOTALL).groups()
-    reply = " ".join(row["text"] for row in json.loads(run)["output"].get("draft", [])).lower()
+    draft = json.loads(run)["output"].get("draft", [])
+    reply = (draft if isinstance(draft, str) else " ".join(row["text"] for row in draft)).lower()
     rules = {
         "polite": ("thank" in reply or "gracias" in reply, "thanks the customer", "never thanks the customer"),
         "apolog": ("sorry" in reply, "apologises", "never apologises to a customer who is clearly upset"),

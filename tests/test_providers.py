@@ -50,6 +50,9 @@ class Caller:
     async def permit(self, purpose):
         return True
 
+    def throttled(self):
+        return False
+
     def charge(self, purpose, spend):
         self.charged.append(spend)
 

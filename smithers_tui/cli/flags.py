@@ -45,7 +45,10 @@ optimization: Callable[[Any], Any] = click.option(
     "--optimization", type=FILE, help="Run with this artifact's prompt patches."
 )
 running: Callable[[Any], Any] = group(
-    click.option("-j", "--concurrency", metavar="N", help="Cases at once. [default: 1]"),
+    click.option(
+        "-j", "--concurrency", metavar="N|auto", help="Cases at once; auto finds the provider's limit. [default: 1]"
+    ),
+    click.option("--workers", metavar="N", help="Processes to spread them over. [default: as many as help]"),
     click.option("--max-concurrency", metavar="N", help="Tasks at once in one run. [default: 4]"),
     click.option("--timeout", metavar="SECONDS", help="Time for one case. [default: 1800]"),
     click.option("--max-cases", metavar="N", help="Only the first N cases."),

@@ -34,7 +34,7 @@ def plan_lines(plan: Plan) -> list[Line]:
         field("Workflow", plan.project.show_workflow(plan.workflow)),
         *model_lines(plan.info),
         *_network_lines(plan),
-        field("Limits", f"{options.concurrency} at once, {options.timeout:g} s a case"),
+        field("Limits", f"concurrency {options.concurrency}, {options.timeout:g} s a case"),
         field("Report", plan.project.show(plan.report_path)),
     ]
 

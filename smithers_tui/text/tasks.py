@@ -7,7 +7,7 @@ from itertools import groupby
 from smithers_tui.engine.agents.calls import Call, ToolUse
 from smithers_tui.engine.jsontext import STRICT
 from smithers_tui.engine.suite.events import TaskRunning
-from smithers_tui.engine.workflow.records import Attempt, AttemptState, Failure
+from smithers_tui.engine.workflow.records import Attempt, AttemptKind, AttemptState, Failure
 from smithers_tui.text.lines import BLANK, Line, Span, block, line
 from smithers_tui.text.results import error_lines
 from smithers_tui.text.units import count, duration, money
@@ -35,6 +35,7 @@ def trail(attempts: Sequence[Attempt], running: Sequence[TaskRunning] = ()) -> l
         notes = [f"×{calls}"] * (calls > 1) + [f"{len(tries)} tries"] * (len(tries) > calls)
         reused = all(attempt.reused for attempt in tries)
         took = "reused" if reused else duration(sum(attempt.duration_ms for attempt in tries))
+        took = "stub" if tries[-1].kind == AttemptKind.STUB else took
         role = "" if tries[-1].state == AttemptState.FINISHED else STATES[tries[-1].state][1]
         spans += [(" › ", "dim"), (node, role), (f" {took}" + f" ({', '.join(notes)})" * bool(notes), "dim")]
     for task in running:
@@ -55,6 +56,12 @@ def task_lines(
     return lines
 
 
+def _state(attempt: Attempt) -> Span:
+    """A stub or an answered wait says so, since nothing ran."""
+    ran = attempt.kind in (AttemptKind.TASK, AttemptKind.SIDE_EFFECT) or attempt.state != AttemptState.FINISHED
+    return STATES[attempt.state] if ran else (attempt.kind, "accent")
+
+
 def _title(attempt: Attempt) -> str:
     return (
         attempt.node
@@ -65,8 +72,7 @@ def _title(attempt: Attempt) -> str:
 
 def _timeline(attempts: Sequence[Attempt], running: Sequence[TaskRunning], now_ms: int, width: int) -> list[Line]:
     bars: list[tuple[str, float, float, Span]] = [
-        (_title(a), a.started_at_ms, a.duration_ms, ("reused", "dim") if a.reused else STATES[a.state])
-        for a in attempts
+        (_title(a), a.started_at_ms, a.duration_ms, ("reused", "dim") if a.reused else _state(a)) for a in attempts
     ]
     bars += [(running_text(t), t.started_at_ms, max(0, now_ms - t.started_at_ms), ("running", "run")) for t in running]
     if not bars:
@@ -90,7 +96,7 @@ def _attempt_lines(attempt: Attempt, fold: bool) -> list[Line]:
     facts = ["reused" if attempt.reused else duration(attempt.duration_ms), *{call.model: None for call in answers}]
     if attempt.input_tokens or attempt.output_tokens:
         facts += [f"{count(attempt.input_tokens)} in, {count(attempt.output_tokens)} out", money(attempt.cost_usd)]
-    lines = [line((_title(attempt), "bold"), "  ", STATES[attempt.state], (f"  {' · '.join(facts)}", "dim"))]
+    lines = [line((_title(attempt), "bold"), "  ", _state(attempt), (f"  {' · '.join(facts)}", "dim"))]
 
     def section(name: str, body: list[Line]) -> None:
         lines.extend([line((name, "accent"), indent=2), *body])

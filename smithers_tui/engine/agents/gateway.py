@@ -40,6 +40,9 @@ class Meter(Protocol):
 
     def charge(self, purpose: str, spend: Spend) -> None: ...
 
+    def throttled(self) -> bool:
+        """Hears of a 429, and says whether the pace of the whole suite adapts to those."""
+
 
 class Gateway:
     def __init__(self, prices: Mapping[str, Price], meter: Meter) -> None:
@@ -110,7 +113,8 @@ class Gateway:
                 if error.status in (500, 501) and tries >= TRIES_WITH_HINTS:
                     # Some local servers crash on a setting that they do not know.
                     offers = [{}]
-                if (delay := health.delay(error, tries, began)) is None:
+                paced = error.code == "RATE_LIMITED" and self.meter.throttled()
+                if (delay := health.delay(error, tries, began, paced=paced)) is None:
                     raise
                 await asyncio.sleep(delay)
             else:

@@ -12,6 +12,7 @@ from smithers_tui.engine.agents.sending import SendError
 
 BACKOFF_SECONDS = (0.25, 0.5, 1.0, 2.0)
 TRIES_WHILE_OTHERS_SUCCEED = 12
+TRIES_WHILE_PACED = 60
 MAX_RETRY_AFTER_SECONDS = 60.0
 UNREACHABLE_SECONDS = 6.0
 PROBE_SECONDS = 5.0
@@ -43,12 +44,18 @@ class Health:
         self._last_success = time.monotonic()
         self._losses = 0
 
-    def delay(self, error: SendError, tries: int, began: float) -> float | None:
-        """Seconds until the next try of a call that began at `began`, or None to give it up."""
+    def delay(self, error: SendError, tries: int, began: float, *, paced: bool = False) -> float | None:
+        """Seconds until the next try of a call that began at `began`, or None to give it up.
+
+        Retry-After holds back every call to the endpoint. When the suite is `paced` to the provider's limit, a 429 is
+        how that limit is found, so it holds back only the call that got it, and that call keeps trying.
+        """
         if error.code in REAL_FAILURES:
             self._losses = 0
             return None
         now, alive = time.monotonic(), self._last_success > began
+        if paced and alive and tries < TRIES_WHILE_PACED and (error.retry_after or 0) <= MAX_RETRY_AFTER_SECONDS:
+            return (error.retry_after or BACKOFF_SECONDS[0]) * random.uniform(1, 1.25)
         if self._is_hopeless(error, tries, alive) or (
             not error.reached and not alive and now - began > UNREACHABLE_SECONDS
         ):
@@ -56,6 +63,8 @@ class Health:
                 self._losses += 1 if error.reached else LOSSES_BEFORE_NO_TRY
                 self._last_error, self._next_probe = error, now + PROBE_SECONDS
             return None
+        if error.retry_after and paced:
+            return error.retry_after * random.uniform(1, 1.25)
         if error.retry_after:
             self.not_before = max(self.not_before, now + error.retry_after)
         return BACKOFF_SECONDS[min(tries, len(BACKOFF_SECONDS)) - 1] * random.uniform(0.75, 1.25)

@@ -202,7 +202,7 @@ def _totals(rows: list[Row]) -> Totals:
     costs = [row.cost_usd for row in rows]
     cost = None if None in costs else sum(cost or 0.0 for cost in costs)
     passed = sum(row.verdict == Verdict.PASS for row in rows)
-    return Totals(passed, sum(row.duration_ms for row in rows), sum(row.tokens for row in rows), cost)
+    return Totals(passed, sum(round(row.duration_ms) for row in rows), sum(row.tokens for row in rows), cost)
 
 
 def output_changes(old: CaseResult, new: CaseResult) -> list[Difference]:

@@ -27,6 +27,7 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.real_runs import CANCEL, RunEntry
 from smithers_tui.engine.suite.budget import Budget
 from smithers_tui.engine.suite.options import PATHS, Options, check_options
+from smithers_tui.engine.upstream.limits import need_python
 from smithers_tui.engine.workflow.records import AttemptKind, AttemptState, Fault, Status, now_ms
 from smithers_tui.engine.workflow.spec import RunSettings, signal_target
 
@@ -122,7 +123,7 @@ class Driver:
             settings = self._load(self.project.resolve_workflow(str(self.project.root / entry.workflow_path)), options)
             with live_scoring(self.project, supervisor, Budget(), judged=True) as scoring, self._cancellable(entry):
                 ledger = RunLedger(store, entry, scoring, self.listener)
-                complete = Batch(supervisor, ledger, settings, 1).run()
+                complete = Batch(supervisor, ledger, settings).run()
             if CANCEL not in runs.answers(store, entry.key):
                 if not complete:
                     raise Stopped(f"Stopped. `smithers up --resume --run-id {entry.run_id}` carries on from here.")
@@ -148,6 +149,7 @@ class Driver:
         info = self.supervisor.load(
             request, keep_warm=self.supervisor.runner is not None and not self.supervisor.runner.served
         )
+        need_python(info, "up")
         patches = load_patches(options.optimization, info, project) if options.optimization else {}
         tools = options.tool_settings(project.root, ())
         tools = tools._replace(root=tools.root or str(project.root))

@@ -11,10 +11,26 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-from smithers_tui.engine.errors import InvalidInput, Stopped
+from smithers_tui.engine.errors import Stopped
+from smithers_tui.engine.runner.crew import Crew
 from smithers_tui.engine.runner.handle import Runner
-from smithers_tui.engine.runner.protocol import Answers, Begin, Commit, Finished, Job, Judging, Permit, Unsure
+from smithers_tui.engine.runner.pace import AutoPace, Pace
+from smithers_tui.engine.runner.protocol import (
+    Answers,
+    Charged,
+    Commit,
+    Finished,
+    Job,
+    Judging,
+    Loaded,
+    LoadFailed,
+    Permit,
+    Saturated,
+    Throttled,
+    Unsure,
+)
 from smithers_tui.engine.runner.supervisor import POLL_SECONDS, Supervisor
+from smithers_tui.engine.upstream.limits import JOBS_PER_SLOT
 from smithers_tui.engine.workflow.info import WorkflowInfo
 from smithers_tui.engine.workflow.records import Fault
 from smithers_tui.engine.workflow.spec import RunSettings
@@ -22,6 +38,7 @@ from smithers_tui.engine.workflow.spec import RunSettings
 GRACE_SECONDS = 3.0
 JUDGE_SECONDS = 1800.0
 MAX_SOLO_TRIES = 2
+_OWN = frozenset((Unsure, Throttled, Saturated, Loaded, LoadFailed))
 
 
 class Ledger(Protocol):
@@ -46,28 +63,35 @@ class Ledger(Protocol):
 
 
 class Batch:
-    def __init__(self, supervisor: Supervisor, ledger: Ledger, settings: RunSettings, concurrency: int) -> None:
-        self._supervisor = supervisor
+    """`size` is how many jobs there will be. With no number of `workers`, there are as many as help."""
+
+    def __init__(
+        self, supervisor: Supervisor, ledger: Ledger, settings: RunSettings, size: int = 1, workers: int | None = None
+    ) -> None:
+        self._stop = supervisor.stop
         self._ledger = ledger
         self._settings = settings
-        self._concurrency = concurrency
+        # The runner of a .tsx workflow holds jobs until their batch starts, and so keeps their time itself.
+        self._batched = bool(supervisor.info and supervisor.info.upstream)
+        self._timeout = float("inf") if self._batched else settings.timeout or float("inf")
+        slots = settings.concurrency * (JOBS_PER_SLOT if self._batched else 1)
+        self._pace = AutoPace() if settings.adaptive and not self._batched else Pace(slots)
+        self._crew = Crew(supervisor, settings, 1 if self._batched else workers, ledger.reloaded)
         self._pending = ledger.jobs()
+        self._size = self._left = size
+        self._began = time.monotonic()
         self._exhausted = False
-        self._runners: list[Runner] = []
         self._jobs: dict[int, Job] = {}
         self._deadlines: dict[int, float] = {}
         self._suspects: deque[tuple[Job, int]] = deque()
         self._solo_tries: dict[int, int] = {}
-        self._broken: Fault | None = None
         self._checked_at = 0.0
 
     def run(self) -> bool:
         """Whether every job was done; False if it was stopped."""
-        if self._supervisor.runner:
-            self._adopt(self._supervisor.runner)
         try:
             while self._jobs or self._suspects or not self._exhausted:
-                if self._supervisor.stop.is_set():
+                if self._stop.is_set():
                     raise Stopped
                 self._turn()
         except Stopped:
@@ -76,16 +100,15 @@ class Batch:
                     self._ledger.interrupt(job)
             return False
         finally:
-            for runner in list(self._runners):
-                if runner.keys or runner.retiring:
-                    self._drop(runner)
+            self._crew.disband()
         return True
 
     def _turn(self) -> None:
-        if self._has_room() and self._supervisor.runner is None and not self._broken:
-            self._replace_runner()
-        unsent = [runner for runner in self._runners if runner.has_unsent]
-        ready = select.select(self._runners, unsent, [], 0 if self._has_room() else POLL_SECONDS)[0]
+        crew = self._crew
+        if self._left and (self._has_room() or crew.least_busy()):
+            self._extend_deadlines(crew.staff(min(self._left, self._pace.limit)))
+        unsent = [runner for runner in crew.runners if runner.has_unsent]
+        ready = select.select(crew.runners, unsent, [], 0 if self._has_room() else POLL_SECONDS)[0]
         inbox = [(runner, runner.receive()) for runner in ready]
         late = [] if ready and time.monotonic() - self._checked_at < 1 else self._overdue()
         if inbox or late or self._has_room():
@@ -95,62 +118,33 @@ class Batch:
                 self._extend_deadlines(time.monotonic() - waited)
                 for runner, messages in inbox:
                     self._take(runner, messages)
-                for runner in list(self._runners):
+                for runner in list(crew.runners):
                     if runner.closed or (runner in late and runner.keys):
                         self._recover(runner)
                     elif runner.retiring and not runner.keys:
-                        self._drop(runner)
+                        crew.drop(runner)
                 self._dispatch()
-        for runner in self._runners:
+        for runner in crew.runners:
             runner.flush()
 
     def _has_room(self) -> bool:
         if self._suspects or self._solo_tries:
             return not self._jobs
-        return not self._exhausted and len(self._jobs) < self._concurrency
-
-    def _adopt(self, runner: Runner) -> None:
-        self._supervisor.runner = runner
-        self._runners.append(runner)
-        runner.send(Begin(self._settings))
-
-    def _replace_runner(self) -> None:
-        began = time.monotonic()
-        try:
-            if self._supervisor.info and self._supervisor.info.needs_litellm:
-                self._supervisor.nursery.preload_litellm()
-            runner, info = self._supervisor.spawn()
-        except InvalidInput as error:
-            self._broken = Fault("WORKFLOW_BROKEN", str(error), "The workflow stopped loading during the run. Fix it.")
-        else:
-            self._ledger.reloaded(info)
-            self._adopt(runner)
-        self._extend_deadlines(time.monotonic() - began)
-
-    def _retire(self, runner: Runner) -> None:
-        runner.retiring = True
-        if self._supervisor.runner is runner:
-            self._supervisor.runner = None
-
-    def _drop(self, runner: Runner) -> None:
-        self._retire(runner)
-        self._runners.remove(runner)
-        runner.kill()
+        return not self._exhausted and len(self._jobs) < self._pace.limit
 
     def _dispatch(self) -> None:
-        runner = self._supervisor.runner
-        while self._has_room() and (runner or self._broken):
+        while self._has_room() and ((runner := self._crew.least_busy()) or self._crew.broken or not self._left):
             job, tries = self._suspects.popleft() if self._suspects else (next(self._pending, None), 0)
             if job is None:
                 self._exhausted = True
             elif runner is None:
-                self._ledger.abandon(job, self._broken)
+                self._abandon(job, self._crew.broken)
             else:
                 key = job.spec.key
                 if tries:
                     self._solo_tries[key] = tries
                 self._jobs[key] = job
-                self._deadlines[key] = time.monotonic() + (self._settings.timeout or float("inf")) + GRACE_SECONDS
+                self._deadlines[key] = time.monotonic() + self._timeout + GRACE_SECONDS
                 runner.keys.add(key)
                 runner.served += 1
                 runner.send(job)
@@ -158,21 +152,40 @@ class Batch:
     def _take(self, runner: Runner, messages: list[Any]) -> None:
         answers = []
         for message in messages:
-            if isinstance(message, Unsure):
-                self._retire(runner)
-                self._suspect(*self._release(runner, message.key), resume=False)
+            kind = type(message)
+            if kind in _OWN:
+                self._steer(runner, message)
                 continue
             answer = self._ledger.note(message)
-            if isinstance(message, Commit | Permit):
+            if kind is Commit or kind is Permit:
                 answers.append(answer)
-            elif isinstance(message, Judging):
+            elif kind is Charged:
+                self._pace.called()
+            elif kind is Judging:
                 self._deadlines[message.key] = time.monotonic() + JUDGE_SECONDS
-            elif isinstance(message, Finished):
+            elif kind is Finished:
                 self._release(runner, message.key)
-                if message.record.timed_out:
-                    self._retire(runner)
+                self._left -= 1
+                if message.record.timed_out and not self._batched:
+                    self._crew.retire(runner)
         if answers:
             runner.send(Answers(answers))
+
+    def _steer(self, runner: Runner, message: object) -> None:
+        """Messages about the runner itself, which the ledger has no use for."""
+        if isinstance(message, Unsure):
+            self._crew.retire(runner)
+            self._suspect(*self._release(runner, message.key), resume=False)
+        elif isinstance(message, Throttled):
+            self._pace.throttled()
+        elif isinstance(message, Saturated):
+            self._crew.saturated((time.monotonic() - self._began) * self._left / max(1, self._size - self._left))
+        elif isinstance(message, Loaded):
+            self._crew.loaded(runner, message.info)
+
+    def _abandon(self, job: Job, fault: Fault | None) -> None:
+        self._left -= 1
+        self._ledger.abandon(job, fault)
 
     def _release(self, runner: Runner, key: int) -> tuple[Job, int]:
         runner.keys.remove(key)
@@ -185,7 +198,7 @@ class Batch:
             self._suspects.append((self._ledger.again(job, resume=resume), tries + 1))
         else:
             message = "time ran out while another case or a busy store held this one up"
-            self._ledger.abandon(job, Fault("MACHINE_BUSY", message, "Run the case again, or raise --timeout."))
+            self._abandon(job, Fault("MACHINE_BUSY", message, "Run the case again, or raise --timeout."))
 
     def _extend_deadlines(self, seconds: float) -> None:
         """Time that the supervisor itself lost counts against no run."""
@@ -194,19 +207,19 @@ class Batch:
 
     def _overdue(self) -> list[Runner]:
         now = self._checked_at = time.monotonic()
-        return [runner for runner in self._runners if any(self._deadlines[key] < now for key in runner.keys)]
+        return [runner for runner in self._crew.runners if any(self._deadlines[key] < now for key in runner.keys)]
 
     def _recover(self, runner: Runner) -> None:
         """After a runner has died, or has missed a deadline and must."""
         fault = None
-        if runner.closed:
+        if runner.closed and runner.keys:
             remedy = "Look for os._exit, a crash in native code, or too much memory, in the task that was running."
             fault = Fault("RUNNER_DIED", f"the process that ran this case {runner.cause_of_death()}", remedy)
         held = [self._release(runner, key) for key in sorted(runner.keys)]
-        self._drop(runner)
+        self._crew.drop(runner)
         for job, tries in held:
             # What an earlier case left behind can also hang or kill a runner, so only a lone first case is sure.
             if len(held) == 1 and (tries or runner.served == 1):
-                self._ledger.abandon(job, fault)
+                self._abandon(job, fault)
             else:
                 self._suspect(job, tries, resume=True)

@@ -8,17 +8,30 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from smithers_tui.engine.runner.protocol import Answers, Charged, Commit, Decoder, Permit, TaskStarted, encode
+from smithers_tui.engine.runner.protocol import (
+    Answers,
+    Charged,
+    Commit,
+    Decoder,
+    Permit,
+    Saturated,
+    TaskStarted,
+    Throttled,
+    encode,
+)
 from smithers_tui.engine.workflow.attempt import Scope
 from smithers_tui.engine.workflow.records import Attempt, Spend, now_ms
 
 PULSE_SECONDS = 0.05
 STALL_SECONDS = 0.15
+SATURATION_SECONDS = 0.3
+SATURATED = 0.8
 
 
 class Link(asyncio.Protocol):
     def __init__(self, receive: Callable[[Any], None], loop: asyncio.AbstractEventLoop) -> None:
         self.metered = False
+        self.adaptive = False
         self._receive = receive
         self._decoder = Decoder()
         self._unsent: list[bytes] = []
@@ -28,6 +41,7 @@ class Link(asyncio.Protocol):
         self._pulse_at = 0.0
         self._loop_stalled_at = 0.0
         self._store_stalled_at = 0.0
+        self._measured = (0.0, 0.0)
         self.jobs = 0
         self._shared_at = 0.0
 
@@ -79,6 +93,11 @@ class Link(asyncio.Protocol):
     def charge(self, purpose: str, spend: Spend) -> None:
         self.send(Charged(purpose, spend))
 
+    def throttled(self) -> bool:
+        if self.adaptive:
+            self.send(Throttled())
+        return self.adaptive
+
     def count_job(self, change: int) -> None:
         """While there are jobs, a pulse notices whenever the event loop has been held up."""
         if max(self.jobs, self.jobs + change) > 1:
@@ -92,6 +111,10 @@ class Link(asyncio.Protocol):
         now = time.monotonic()
         if now - self._pulse_at > STALL_SECONDS:
             self._loop_stalled_at = now
+        if now - self._measured[0] > SATURATION_SECONDS:
+            before, self._measured = self._measured, (now, time.process_time())
+            if self.jobs > 1 and self._measured[1] - before[1] > SATURATED * (now - before[0]):
+                self.send(Saturated())
         self._pulse_at = now
         self._pulse = self._loop.call_later(PULSE_SECONDS, self._beat) if self.jobs else None
 

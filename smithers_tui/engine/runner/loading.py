@@ -15,10 +15,13 @@ from smithers_tui.engine.agents.prices import price_of
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.files import ABSENT, decode, read_bytes
 from smithers_tui.engine.jsontext import digest, dumps
+from smithers_tui.engine.project import UPSTREAM_SUFFIX
 from smithers_tui.engine.runner.protocol import Load
 from smithers_tui.engine.suite.judge import choose_judge
 from smithers_tui.engine.tools.sandbox import mechanism
 from smithers_tui.engine.tools.tool import DEFINED
+from smithers_tui.engine.upstream.loading import load_upstream
+from smithers_tui.engine.upstream.workflow import UpstreamWorkflow
 from smithers_tui.engine.workflow import sources
 from smithers_tui.engine.workflow.attempt import Step
 from smithers_tui.engine.workflow.definition import Workflow
@@ -28,7 +31,7 @@ from smithers_tui.engine.workflow.tasks import Task
 
 
 class Loadout(NamedTuple):
-    workflow: Workflow
+    workflow: Workflow | UpstreamWorkflow
     steps: list[Step]
     judge: AnyAgent | None
     info: WorkflowInfo
@@ -36,14 +39,14 @@ class Loadout(NamedTuple):
 
 def load(request: Load, models: Models) -> Loadout:
     _enter_project(request)
-    workflow, steps = load_workflow(Path(request.path), request.name, Path(request.root))
+    workflow, steps = _load_either(request)
     secrets.learn_environment()
     agents = [agent for step in steps if isinstance(step, Task) for agent in with_fallbacks(step.agent)]
     judge = choose_judge(models, workflow.judge, agents) if request.judged else None
     actual = [models.actual(agent) for agent in (*agents, *([judge] if judge else ()))]
     endpoints = list(dict.fromkeys(models.endpoint(agent) for agent in actual if isinstance(agent, Agent)))
     for endpoint in endpoints:
-        _prepare(endpoint, inspect_only=request.inspect_only)
+        prepare_endpoint(endpoint, inspect_only=request.inspect_only)
     prices = models.settings.prices
     # claude reports what it spent; codex reports only tokens.
     codexes = {agent.label for agent in actual if isinstance(agent, CliAgent) and agent.program == "codex"}
@@ -64,7 +67,13 @@ def load(request: Load, models: Models) -> Loadout:
         tools=sorted(DEFINED),
         sandbox=(mechanism() or "none") if _uses_bash(agents) else None,
     )
-    return Loadout(workflow, steps, judge, info)
+    return Loadout(workflow, steps, judge, workflow.described(info) if isinstance(workflow, UpstreamWorkflow) else info)
+
+
+def _load_either(request: Load) -> tuple[Workflow | UpstreamWorkflow, list[Step]]:
+    if request.path.endswith(UPSTREAM_SUFFIX):
+        return load_upstream(request), []
+    return load_workflow(Path(request.path), request.name, Path(request.root))
 
 
 def _enter_project(request: Load) -> None:
@@ -84,7 +93,7 @@ def _enter_project(request: Load) -> None:
     sources.compile_local_modules_afresh()
 
 
-def _prepare(endpoint: Endpoint, *, inspect_only: bool) -> None:
+def prepare_endpoint(endpoint: Endpoint, *, inspect_only: bool) -> None:
     """Imports happen now, since in the middle of a run they would count against its timeouts."""
     for variable in endpoint.key_variables:
         secrets.learn(variable)

@@ -132,6 +132,14 @@ class Unsure(NamedTuple):
     key: int
 
 
+class Throttled(NamedTuple):
+    """A provider has answered 429."""
+
+
+class Saturated(NamedTuple):
+    """The runner has been using a whole processor core."""
+
+
 def encode(message: object) -> bytes:
     body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     return _LENGTH.pack(len(body)) + body

@@ -35,6 +35,7 @@ from smithers_tui.engine.suite.cases import Case, parse_case
 from smithers_tui.engine.suite.grading import check, needs_judge, with_judgement
 from smithers_tui.engine.suite.judge import judge
 from smithers_tui.engine.suite.results import Grade, Judgement
+from smithers_tui.engine.upstream.workflow import UpstreamWorkflow
 from smithers_tui.engine.workflow import sources
 from smithers_tui.engine.workflow.faults import failure_of, fault_of
 from smithers_tui.engine.workflow.records import Fault, Outcome, RunRecord
@@ -92,11 +93,14 @@ class Worker:
         self._settings = RunSettings()
         self._jobs: set[asyncio.Task[None]] = set()
         self._files_told = 0
+        self._judges = asyncio.Semaphore()
 
     def _receive(self, message: Any) -> None:
         if isinstance(message, Begin):
             self._settings = message.settings
-            self.link.metered = message.settings.metered
+            # A batch of upstream's ends all at once, but its cases must not all reach the judge at once.
+            self._judges = asyncio.Semaphore(message.settings.concurrency)
+            self.link.metered, self.link.adaptive = message.settings.metered, message.settings.adaptive
             self.models.gateway.forget_outages()
         else:
             job = asyncio.create_task(self._invoke(message) if isinstance(message, Invoke) else self._work(message))
@@ -127,8 +131,9 @@ class Worker:
             grade = check(case, outcome)
             judgement = None
             if needs_judge(case, grade, outcome):
-                self.link.send(Judging(key))
-                judgement = await self._judge(job, case, record, outcome)
+                async with self._judges:
+                    self.link.send(Judging(key))
+                    judgement = await self._judge(job, case, record, outcome)
             self._tell_new_files()
             self.link.send(finished(key, record, outcome, with_judgement(case, grade, outcome, judgement)))
         except Disturbed:
@@ -139,8 +144,11 @@ class Worker:
     async def _run(self, job: Job, case: Case) -> tuple[RunRecord, Outcome]:
         input_json, log = stored(case.input), Log()
         LOG.set(log)
-        run = Run(job.spec, self._settings, RunJournal(self.link, job.spec.key), self.models, case.script)
-        outcome = await run.execute(self.loadout.workflow, case.input)
+        if isinstance(workflow := self.loadout.workflow, UpstreamWorkflow):
+            outcome = await workflow.execute(job.spec.key, case.input, self._settings, self.link)
+        else:
+            run = Run(job.spec, self._settings, RunJournal(self.link, job.spec.key), self.models, case.script)
+            outcome = await run.execute(workflow, case.input)
         return RunRecord.of(outcome, input_json, log.text()), outcome
 
     async def _judge(self, job: Job, case: Case, record: RunRecord, outcome: Outcome) -> Judgement:

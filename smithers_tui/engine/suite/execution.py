@@ -10,6 +10,7 @@ from pathlib import Path
 from smithers_tui.engine import secrets
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.runner.batch import Batch
+from smithers_tui.engine.runner.pace import MAX_AUTO
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.scoring.live import live_scoring
 from smithers_tui.engine.store import results, suite_runs
@@ -94,8 +95,11 @@ def execute(
             tools,
             options.allow_side_effects,
             options.stubs,
+            concurrency=MAX_AUTO if options.concurrency == "auto" else options.concurrency,
+            adaptive=options.concurrency == "auto",
+            artifact=str(options.optimization) if options.optimization else None,
         )
-        complete = Batch(supervisor, ledger, settings, options.concurrency).run()
+        complete = Batch(supervisor, ledger, settings, len(agenda.work) * options.repeat, options.workers).run()
         supervisor.note_files(ledger.info)
         run = replace(
             run,

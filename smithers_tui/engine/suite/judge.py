@@ -29,7 +29,7 @@ Scale:
 0.0  misses or contradicts it
 
 Judge by the rubric alone. Length is no merit.
-Reply with one JSON object: {"reason": "<a sentence or two of evidence>", "score": <a number from 0 to 1>}"""
+Reply with one JSON object: first "reason", what in the run decides its grade; then "score", from 0 to 1."""
 _SCHEMA = {
     "type": "object",
     "properties": {"reason": {"type": "string"}, "score": {"type": "number"}},

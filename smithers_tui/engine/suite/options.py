@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -25,7 +25,8 @@ class Options(BaseModel):
     cases: Path | None = None
     suite: str | None = None
     run_label: str | None = None
-    concurrency: Count = 1
+    concurrency: Count | Literal["auto"] = 1
+    workers: Count | None = None
     max_concurrency: Count = 4
     timeout: Positive = 1800
     max_cost: Positive | None = None
@@ -83,13 +84,13 @@ def check_options(given: Mapping[str, Any], where: str | None = None) -> Options
 
 
 def explain(error: ValidationError, names: Iterable[str], where: str | None = None) -> InvalidInput:
-    problems = []
+    problems: dict[str, str] = {}
     for found in error.errors(include_url=False):
         key = str(found["loc"][0])
         name = f'{where}: "{key}"' if where else f"--{key.replace('_', '-')}"
         if found["type"] == "extra_forbidden":
-            problems.append(f"{name} is not an option.{did_you_mean(key, names)}")
+            problems[key] = f"{name} is not an option.{did_you_mean(key, names)}"
         else:
             needs = found["msg"].removeprefix("Input ").partition(", unable")[0]
-            problems.append(f"{name} {needs}, not {found['input']}.")
-    return InvalidInput("\n".join(problems))
+            problems.setdefault(key, f"{name} {needs}, not {found['input']}.")
+    return InvalidInput("\n".join(problems.values()))

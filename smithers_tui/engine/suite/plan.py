@@ -25,6 +25,7 @@ from smithers_tui.engine.suite.options import Options
 from smithers_tui.engine.suite.report import check_report_path
 from smithers_tui.engine.suite.results import Verdict
 from smithers_tui.engine.suite.slugs import default_label, run_id, slug
+from smithers_tui.engine.upstream.limits import check_limits
 from smithers_tui.engine.workflow.info import WorkflowInfo
 
 
@@ -133,8 +134,11 @@ def make_plan(
     patches: dict[str, str] = {}
     if options.optimization:
         info = info._replace(prompts=info.prompts | {str(options.optimization): file_digest(options.optimization)})
-        patches = load_patches(options.optimization, info, project)
-    check_names(cases, options, info, project)
+        patches = {} if info.upstream else load_patches(options.optimization, info, project)
+    if info.upstream:
+        check_limits(options, cases.entries, project.show(cases.path))
+    if info.tasks or not info.upstream:
+        check_names(cases, options, info, project)
     if options.max_cost and info.unpriced:
         model = info.unpriced[0].partition(" at ")[0]
         raise InvalidInput(

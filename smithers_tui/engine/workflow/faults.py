@@ -92,7 +92,7 @@ def _code_of(error: BaseException) -> str | None:
         if library in _HTTP_LIBRARIES or library in _MODEL_LIBRARIES:
             if kind.__name__ in _CONNECTION_CLASSES:
                 return "CONNECTION_FAILED"
-            if by_status := _code_of_status(_status_of(error), from_model=library in _MODEL_LIBRARIES):
+            if by_status := code_of_status(_status_of(error), from_model=library in _MODEL_LIBRARIES):
                 return by_status
     return None
 
@@ -103,7 +103,7 @@ def _status_of(error: BaseException) -> int:
     return next((status for status in found if isinstance(status, int)), 0)
 
 
-def _code_of_status(status: int, *, from_model: bool) -> str | None:
+def code_of_status(status: int, *, from_model: bool) -> str | None:
     """A 500 or 401 from an arbitrary service may be the very behaviour under test; from a model it is not."""
     if status == 429:
         return "RATE_LIMITED"

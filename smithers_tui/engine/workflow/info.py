@@ -41,6 +41,8 @@ class WorkflowInfo(NamedTuple):
     needs_litellm: bool = False
     tools: Sequence[str] = ()
     sandbox: str | None = None
+    # The package and version that run a .tsx workflow.
+    upstream: str | None = None
 
     @property
     def models(self) -> list[str]:
@@ -63,6 +65,11 @@ class WorkflowInfo(NamedTuple):
             *(seen for path, seen in self.code.items() if path.endswith(".py")),
         ):
             notes.append("The workflow was edited during this run, so its cases did not all run the same version.")
+        if self.upstream:
+            notes.append(
+                f"{self.upstream} runs this workflow, at most 16 cases at once, with its own agents and tools: "
+                "side effects are real, and our sandbox and cost limits do not apply."
+            )
         if self.stand_ins:
             notes.append("Stand-ins answer here, not a model. --agent-model runs a real one.")
         if self.judged and self.judge is None:

@@ -17,6 +17,11 @@ class RunSettings(NamedTuple):
     tools: ToolSettings = ToolSettings()
     allow_side_effects: bool = False
     stubs: Mapping[str, Any] = {}
+    # Cases at once; when `adaptive`, the most that there may be.
+    concurrency: int = 1
+    adaptive: bool = False
+    # For a .tsx workflow, which leaves patching to upstream.
+    artifact: str | None = None
 
 
 class RunSpec(NamedTuple):

@@ -1,0 +1,64 @@
+import threading
+import time
+
+from provider import Response
+
+from smithers_tui.engine.runner import crew
+
+PIDS = """
+@task
+async def where(spin: float):
+    await asyncio.sleep(0.02)
+    end = time.process_time() + spin
+    while time.process_time() < end:
+        pass
+    return os.getpid()
+@workflow
+async def flow(spin: float = 0):
+    await where(spin)
+"""
+
+
+def processes(result):
+    return {item["output"]["where"][0]["value"] for item in result.report["results"]}
+
+
+def test_workers_spread_cases_over_processes(project):
+    project.workflow(PIDS)
+    project.cases(*[{}] * 200)
+    result = project.eval("-j", 6, "--workers", 3)
+    assert (result.code, len(processes(result))) == (0, 3)
+
+
+def test_a_runner_that_only_waits_is_left_alone(project, monkeypatch):
+    monkeypatch.setattr(crew, "WORTH_SECONDS", 0)
+    project.workflow(PIDS)
+    project.cases(*[{}] * 100)
+    assert len(processes(project.eval("-j", 2))) == 1
+
+
+def test_a_saturated_runner_gets_company(project, monkeypatch):
+    monkeypatch.setattr(crew, "WORTH_SECONDS", 0)
+    monkeypatch.setattr(crew, "cores", lambda: 2)
+    project.workflow("from smithers_tui.engine.runner import link\nlink.SATURATED = 0.05" + PIDS)
+    project.cases(*[{"input": {"spin": 0.02}}] * 100)
+    result = project.eval("-j", 4)
+    assert (result.code, len(processes(result))) == (0, 2)
+
+
+def test_auto_concurrency_grows_to_a_providers_limit_and_loses_no_case(project, provider):
+    project.workflow("ask = Task('ask', agent=Agent(), prompt='hi')\n@workflow\nasync def flow(): await ask()")
+    project.cases(*[{}] * 300)
+    slots, refused = threading.Semaphore(6), []
+
+    def answer(request):
+        if not slots.acquire(blocking=False):
+            refused.append(request)
+            return Response(status=429, headers={"retry-after": "0.1"})
+        time.sleep(0.03)
+        slots.release()
+        return "ok"
+
+    provider.answer = answer
+    assert project.eval("-j", "auto").code == 0
+    assert 0 < len(refused) < 300

@@ -30,6 +30,8 @@ FENCED = "Answer as:\n```\nyes\n```\n{{ x }}"
         ("Old {{ x }}", "```\nDraft {{ x }}\n```\n</think>New {{ x }}", "New {{ x }}"),
         ("Old {{ x }}", "```\nUse <thinking>tags</thinking>. {{ x }}\n```", "Use <thinking>tags</thinking>. {{ x }}"),
         ("Old {{ x }}", "```\n{{ x }}\n```json\n{}\n```\nEnd\n```", "{{ x }}\n```json\n{}\n```\nEnd"),
+        ("Old {{ x }}", "New {{ x }}\n```\n", "New {{ x }}"),
+        ("Old {{ x }}", "```\nNew {{ x }}\n```\nDone.\n```", "New {{ x }}"),
         (FENCED, f"New. {FENCED}", f"New. {FENCED}"),
         (FENCED, f"````\nNew. {FENCED}\n````", f"New. {FENCED}"),
         (FENCED, f"```\nNew. {FENCED}\n```", f"New. {FENCED}"),

@@ -115,9 +115,9 @@ async def test_a_patch_that_is_left_out_must_be_verified_again(project):
         assert ui.app.clipboard.endswith("--node decide --node draft")
         await accept(ui, "r", "Verify on support")
         await ui.until("Artifacts 2")
-        assert list(ui.page.current.artifact.patches) == ["decide", "draft"] and "5 fixed" in ui.text
+        assert list(ui.page.current.artifact.patches) == ["decide", "draft"] and "money-back" not in ui.text
         await accept(ui, "d", "Discard it?")
-        await ui.until("6 fixed")
+        await ui.until("FIXED      money-back")
     assert len(list((project.root / ".smithers/optimizations").rglob("*.json"))) == 3
 
 

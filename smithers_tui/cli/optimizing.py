@@ -27,7 +27,7 @@ from smithers_tui.text import optimizations
 from smithers_tui.text.exit_codes import Exit
 from smithers_tui.text.lines import BLANK, field, line
 from smithers_tui.text.optimization_markdown import markdown
-from smithers_tui.text.optimization_search import phase_spans, plan_lines, spend_text, step_line
+from smithers_tui.text.optimization_search import phase_spans, plan_lines, spend_parts, step_line
 from smithers_tui.text.plans import note_lines
 
 REDRAW_SECONDS = 0.1
@@ -51,7 +51,9 @@ class Narrator:
             self._told += 1
         if time.monotonic() - self._said_at > (REDRAW_SECONDS if self._live else QUIET_SECONDS):
             self._said_at = time.monotonic()
-            status = line(*phase_spans(progress), f"  {spend_text(progress, self._max_calls)}").plain
+            status = line(
+                *phase_spans(progress), *(f"  {part}" for part in spend_parts(progress, self._max_calls))
+            ).plain
             self.clear()
             click.echo(status[: shutil.get_terminal_size().columns - 1], err=True, nl=not self._live)
 

@@ -51,10 +51,11 @@ def phase_spans(progress: Progress, *, short: bool = False) -> list[Span]:
     return [("SEARCHING", "run"), (f" {plural(number - 1, 'candidate')}" + f", {doing}" * (not short), "")]
 
 
-def spend_text(progress: Progress, max_calls: int) -> str:
+def spend_parts(progress: Progress, max_calls: int) -> list[str]:
+    """Most important first."""
     spent = total(dict(progress.spending))
-    paid = f", {count(spent.tokens)} tokens, {money(spent.cost_usd)}" * bool(spent.tokens)
-    return f"{progress.calls:,} of {max_calls:,} calls{paid}"
+    paid = [money(spent.cost_usd), f"{count(spent.tokens)} tokens"] * bool(spent.tokens)
+    return [f"{progress.calls:,} of {max_calls:,} calls", *paid]
 
 
 def fate_span(step: Step | Candidate) -> Span:

@@ -149,6 +149,7 @@ class Artifact(Part):
     outcome: Outcome = Outcome.KEPT
     reason: str = ""
     confirmed: bool = False
+    stand_ins: bool = False
     baseline: Figures | None = None
     optimized: Figures | None = None
     improvement: Improvement | None = None

@@ -80,9 +80,9 @@ def _held_out(pairs: Pairs, unseen: bool) -> HeldOut | None:
 def _trust(held: HeldOut | None, confirmed: bool) -> str:
     if held is None:
         return "No case was held out, so the gain could be noise or overfitting. A larger suite would tell."
-    flips = f"{held.gains} fixed and {held.losses} broken of {len(held.cases)} held-out cases (p = {held.p_value:.2g})"
+    flips = f"{held.gains} fixed, {held.losses} broken of {len(held.cases)} (p = {held.p_value:.2g})"
     if confirmed:
         return f"The gain holds on cases that the optimizer never saw: {flips}."
     if not held.unseen:
         return "Whoever wrote the patches may have seen every case, so the gain could be noise or overfitting."
-    return f"With {flips}, the gain could be noise or overfitting. A larger suite would tell."
+    return f"Held out: {flips}. The gain could be noise or overfitting; a larger suite would tell."

@@ -75,6 +75,7 @@ def blank_artifact(suite: Plan, name: str, flags: dict[str, Any]) -> Artifact:
         cases_path=show(suite.cases.path),
         suite_id=suite.suite,
         created_at_ms=now_ms(),
+        stand_ins=suite.info.stand_ins,
         prompt_tasks=tasks,
         prompt_patches={},
         flags=flags,

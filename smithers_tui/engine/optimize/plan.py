@@ -184,13 +184,9 @@ def plan_optimization(
     if draft and options.verify:
         draft = _pending(draft, suite, options.node, project.show(options.verify))
     held_out = _held_out(suite, options.holdout)
-    fingerprint = _fingerprint(suite)
-    kept = (flags | options.model_dump(exclude_unset=True)).items()
-    flags = {name: _absolute(name, value) for name, value in kept} | {
-        "workflow": _workflow(suite),
-        "seed": suite.options.seed,
-    }
-    record = Record(f"opt-{suite.suite}-{default_label()}", suite.suite, fingerprint, draft is None, flags, {})
+    flags |= options.model_dump(exclude_unset=True) | {"workflow": _workflow(suite), "seed": suite.options.seed}
+    flags = {name: _absolute(name, value) for name, value in flags.items()}
+    record = Record(f"opt-{suite.suite}-{default_label()}", suite.suite, _fingerprint(suite), draft is None, flags, {})
     if earlier:
         record = _resumed(earlier, record)
     optimizer = "" if draft else _optimizer(suite, options, supervisor, dry_run=dry_run, fall_back=fall_back)
@@ -280,20 +276,8 @@ def _fingerprint(suite: Plan) -> str:
     options = suite.options.model_dump(
         include={"stubs", "allow_network", "allow_side_effects", "include_input", "include_output"}
     )
-    return digest(
-        dumps(
-            [
-                suite.suite,
-                _workflow(suite),
-                cases,
-                info.templates,
-                info.setup,
-                info.judge,
-                options,
-                behaviour(suite, info.code),
-            ]
-        )
-    )
+    workflow = [_workflow(suite), info.templates, info.setup, behaviour(suite, info.code)]
+    return digest(dumps([suite.suite, cases, workflow, info.judge, options]))
 
 
 def behaviour(suite: Plan, code: Mapping[str, str]) -> dict[str, str]:

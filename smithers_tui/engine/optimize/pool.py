@@ -52,8 +52,14 @@ class Pool:
     ) -> None:
         self.candidates = candidates
         self.templates = templates
-        self.cases = cases
         self._marks = marks
+        self.learn_from(cases)
+
+    def learn_from(self, cases: list[int]) -> None:
+        """Each must have a mark at the baseline."""
+        self.cases = cases
+        self._baseline = {position: self._marks[0][position] for position in cases}
+        self._score = Score.of(self._baseline.values())
 
     @property
     def accepted(self) -> list[Candidate]:
@@ -78,15 +84,24 @@ class Pool:
             line.append(self.candidates[line[-1].parents[0]])
         return line
 
+    def _news(self, candidate: Candidate) -> Marks:
+        """What it and its ancestors have shown since the baseline."""
+        return {
+            p: mark
+            for each in self.ancestry(candidate)[-2::-1]
+            for p, mark in self._marks[each.number].items()
+            if p in self._baseline
+        }
+
     def expected(self, candidate: Candidate) -> Marks:
         """Each case's mark under the nearest ancestor that ran it."""
-        known: Marks = {}
-        for ancestor in reversed(self.ancestry(candidate)):
-            known |= self._marks[ancestor.number]
-        return {position: known[position] for position in self.cases}
+        return self._baseline | self._news(candidate)
 
     def estimate(self, candidate: Candidate) -> float:
-        return Score.of(self.expected(candidate).values()).value
+        """Worked out from the few cases that it differs on, since a large suite asks for this after every run."""
+        news = self._news(candidate)
+        was, now = Score.of(self._baseline[position] for position in news), Score.of(news.values())
+        return Score(*(whole - old + new for whole, old, new in zip(self._score, was, now, strict=True))).value
 
     def ranked(self) -> list[Candidate]:
         return sorted(self.accepted, key=lambda candidate: (-self.estimate(candidate), -candidate.number))

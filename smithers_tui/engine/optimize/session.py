@@ -76,9 +76,7 @@ class Optimization:
 
     def _optimize(self) -> Artifact:
         plan, trials, pool = self._plan, self._trials, self._trials.pool
-        root = pool.candidates[0]
-        before = trials.marks[0] = trials.whole_suite(root)
-        pool.cases = sorted(before.keys() - plan.held_out)
+        root, before = pool.candidates[0], trials.baseline()
         root.score, root.calls = pool.estimate(root), root.calls or self._allowance.calls
         trials.record(root)
         if self._allowance.refused:
@@ -119,13 +117,13 @@ class Optimization:
 
     def _check_budget(self) -> None:
         """Now that the baseline has shown what a case takes."""
-        cost, cases = self._trials.per_case()[1], len(self._plan.suite.selected)
+        cost, cases = self._trials.per_case[1], len(self._plan.suite.selected)
         runs = cases * (1 + SPARE_COST * self._plan.searches) + self._plan.searches
         if self._plan.max_calls < self._least_calls() or self._allowance.dollars_left < cost * runs:
             raise self._too_little()
 
     def _least_calls(self) -> int:
-        (calls, _), cases = self._trials.per_case(), len(self._plan.suite.selected)
+        (calls, _), cases = self._trials.per_case, len(self._plan.suite.selected)
         once = math.ceil(round(calls * cases, 6))
         unfinished = (cases - len(self._trials.marks[0])) * self._allowance.refused
         return self._plan.least_calls(calls) - once + self._allowance.calls + math.ceil(calls * unfinished)
@@ -135,7 +133,7 @@ class Optimization:
         resume = " What was run is kept" + ("." if plan.draft else "; add --resume.")
         if plan.max_calls < (least := self._least_calls()):
             return InvalidInput(too_few_calls(plan, least) + resume)
-        cost = self._trials.per_case()[1] or spent
+        cost = self._trials.per_case[1] or spent
         # The optimizer's first call has no price yet; it is put at that of ten cases.
         runs = 2 * cases - len(self._trials.marks[0]) + cases * SPARE_COST + 11 * plan.searches
         least_cost = math.ceil((spent + cost * runs) * 10_000) / 10_000

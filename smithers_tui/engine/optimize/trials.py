@@ -40,7 +40,10 @@ _DECIDED = (Verdict.PASS, Verdict.FAIL)
 
 
 class Trials:
-    """The search's lab. Its suite runs go under a name of their own, so they use up none of the suite's numbers."""
+    """The search's lab. Its suite runs go under a name of their own, so they use up none of the suite's numbers.
+
+    `per_case` is the calls and dollars that a case takes at the baseline.
+    """
 
     def __init__(
         self, plan: OptimizePlan, supervisor: Supervisor, store: Store, allowance: Allowance, watcher: Watcher | None
@@ -57,6 +60,7 @@ class Trials:
         self._given_up: set[tuple[int, int]] = set()
         self._lost_in_a_row = 0
         self.marks: dict[int, Marks] = defaultdict(dict)
+        self.per_case = 1.0, 0.0
         self.profile = cache(self._profile)
         stored = (json.loads(unmask_json(text)) for text in optimizations.candidates(store, self._id))
         self.pool = Pool([Candidate(**fields) for fields in stored], plan.templates, self.marks, [])
@@ -161,14 +165,18 @@ class Trials:
                 raise HarnessFault(fault.message, code=fault.code, remedy=fault.remedy)
         return {position: marks[position] for position in positions if position in marks}
 
-    def per_case(self) -> tuple[float, float]:
-        """The calls and dollars that a case takes at the baseline."""
-        marks = self.marks[0].values()
+    def baseline(self) -> Marks:
+        marks = self.marks[0] = self.whole_suite(self.pool.candidates[0])
+        self.pool.learn_from(sorted(marks.keys() - self._plan.held_out))
         count = max(len(marks), 1)
-        return sum(mark.calls for mark in marks) / count or 1, sum(mark.cost_usd for mark in marks) / count
+        self.per_case = (
+            sum(m.calls for m in marks.values()) / count or 1,
+            sum(m.cost_usd for m in marks.values()) / count,
+        )
+        return marks
 
     def room(self) -> int:
-        allowance, (calls, cost) = self._allowance, self.per_case()
+        allowance, (calls, cost) = self._allowance, self.per_case
         if allowance.paused or allowance.refused:
             return 0
         return max(
@@ -177,7 +185,7 @@ class Trials:
 
     def reserve(self) -> None:
         """Sets aside what verifying would take, judging by how the likely winners compare with the baseline."""
-        base, cases, (calls, cost) = self.marks[0], len(self._suite.selected), self.per_case()
+        base, cases, (calls, cost) = self.marks[0], len(self._suite.selected), self.per_case
         likely = [self.marks[each.number] for each in (self.pool.ranked()[0], self.pool.winner())]
 
         def growth(field: str) -> float:

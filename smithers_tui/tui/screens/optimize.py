@@ -32,6 +32,7 @@ from smithers_tui.tui.widgets.rows import RowList
 from smithers_tui.tui.workbench import SELECTION
 
 REDRAW_SECONDS = 0.1
+EVAL_ONLY = (*SELECTION, "resume", "markdown", "junit", "html", "report", "baseline", "repeat", "optimization")
 PATCH_TABS = ("Diff", "Why", "Prompt")
 _EMPTY = "Rewritten prompts are reviewed here, before anything is applied. Press 1, pick a suite, and press O."
 
@@ -64,7 +65,7 @@ class OptimizePage(Page):
         self._drawn: object = None
 
     def start(self, flags: Flags) -> None:
-        self.work.offer(flags)
+        self.work.offer({name: value for name, value in flags.items() if name not in EVAL_ONLY})
 
     def review_draft(self, flags: Flags, patches: dict[str, str]) -> None:
         drafting = partial(draft_for_suite, self.smithers.project, flags, patches)
@@ -145,6 +146,8 @@ class OptimizePage(Page):
         empty = "Nothing fits." if rows else "Starting…" if live else filed.problem if filed else _EMPTY
         self.rows.show(len(self.listed), cursor, block(empty, "dim"))
         self.title_pane(self.rows, ("Candidates" if live else "Review", "bold"))
+        stand_ins = live.plan.suite.info.stand_ins if live else filed and filed.artifact and filed.artifact.stand_ins
+        self.detail.border_subtitle = "stand-ins, not a real model" if stand_ins else ""
         self.show_banner(banner)
         self.show_detail(keep_place=not anew and views.row_name(self.row) == before)
         self.redraw_bars()
@@ -281,7 +284,7 @@ class OptimizePage(Page):
             raise InvalidInput("There is no patch to verify." + " Include one with space." * bool(whole.patches))
         if not filed.path.exists():
             filed = save_draft(self.smithers.project, whole)
-        opened_with = {name: value for name, value in self.smithers.launch.flags.items() if name not in SELECTION}
+        opened_with = {name: value for name, value in self.smithers.launch.flags.items() if name not in EVAL_ONLY}
         nodes = {"node": list(chosen.patches)} if chosen != whole else {}
         self.work.offer({**opened_with, "verify": filed.path, **nodes}, filed)
 

@@ -13,7 +13,7 @@ from smithers_tui.engine.workflow.records import now_ms
 from smithers_tui.text import optimizations as review
 from smithers_tui.text.lines import BLANK, Line, Span, block, field, line
 from smithers_tui.text.optimization_diff import prompt_diff
-from smithers_tui.text.optimization_search import fate_span, origin, phase_spans, plan_lines, spend_text, step_line
+from smithers_tui.text.optimization_search import fate_span, origin, phase_spans, plan_lines, spend_parts, step_line
 from smithers_tui.text.results import result_lines, tally_spans
 from smithers_tui.text.units import age, plural
 from smithers_tui.tui.page import WIDE
@@ -114,8 +114,8 @@ def review_status(filed: Filed, artifact: Artifact, applied: bool, width: int) -
                 (f"{gain:+.3f}  " * (width >= WIDE), "plus" if gain > 0 else "minus"),
             ]
         ]
+        items += [[(f"{len(artifact.regressed)} regressed  ", "fail")]] * bool(artifact.regressed)
         items += [[(f"held out {review.score_change(held.baseline, held.optimized)}  " if held else "", "")]]
-        items += [[(f"{len(artifact.regressed)} regressed  ", "fail" if artifact.regressed else "dim")]]
         items += [[(f"{len(artifact.fixed)} fixed  ", "plus" if artifact.fixed else "dim")]]
     return [Item(spans) for spans in items]
 
@@ -127,7 +127,7 @@ def live_status(live: Live, width: int) -> list[Item]:
     return [
         Item([(f"{plan.suite.suite}  ", "bold"), *bar, ("  ", "")]),
         Item([*phase_spans(progress, short=width < WIDE), ("  ", "")]),
-        Item([(f"{spend_text(progress, plan.max_calls)}  ", "dim")]),
+        *(Item([(f"{part}  ", "dim")]) for part in spend_parts(progress, plan.max_calls)),
         Item(tally_spans(progress.tally, short=True) if whole else []),
     ]
 

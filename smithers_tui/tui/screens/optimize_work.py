@@ -79,10 +79,11 @@ class OptimizeWork:
         lines, begin = [*plan_lines(plan), *note_lines(plan.suite.info)], partial(self._begin, flags, source, plan)
         verb = "Verify on" if plan.draft else "Continue optimizing" if flags.get("resume") else "Optimize"
         title = f"{verb} {plan.suite.suite}"
-        if not plan.searches:
+        if plan.draft or (plan.suite.info.stand_ins and not plan.searches):
             self._app.ask(Confirm(title, lines, "start"), lambda _: begin())
             return
-        hints = ("the workflow's own, or heuristic", "the provider's default", f"{plan.max_calls}", "no limit")
+        own = "the workflow's own, or heuristic" if plan.searches else "heuristic, or one such as openai"
+        hints = (own, "the provider's default", f"{plan.max_calls}", "no limit")
         shown = {
             label: (str(flags.get(name) or ""), hint)
             for (label, name), hint in zip(_FIELDS.items(), hints, strict=True)

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
+from smithers_tui.cli.completing import complete
+
 F = TypeVar("F", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False)
 
@@ -31,9 +33,9 @@ def output_format(*extra: str) -> Callable[[F], F]:
 
 
 suite: Callable[[Any], Any] = group(
-    click.argument("workflow", required=False, type=click.Path()),
+    click.argument("workflow", required=False, type=click.Path(), shell_complete=complete),
     click.option("-c", "--cases", type=FILE, help="The case file: JSONL or JSON."),
-    click.option("-s", "--suite", metavar="NAME", help="The suite's name. [default: the case file's stem]"),
+    click.option("-s", "--suite", metavar="NAME", shell_complete=complete, help="The suite's name. [default: the case file's stem]"),
 )
 tooling: Callable[[Any], Any] = group(
     click.option("--root", type=click.Path(file_okay=False, exists=True), help="The folder that tools work in."),
@@ -65,8 +67,8 @@ running: Callable[[Any], Any] = group(
     click.option("--log-dir", type=click.Path(file_okay=False), help="Where to write them; implies --log."),
 )
 evaluating: Callable[[Any], Any] = group(
-    click.option("--case", metavar="ID", multiple=True, help="Only this case. Repeatable."),
-    click.option("--tag", metavar="TAG", multiple=True, help="Only cases with this tag. Repeatable."),
+    click.option("--case", metavar="ID", shell_complete=complete, multiple=True, help="Only this case. Repeatable."),
+    click.option("--tag", metavar="TAG", shell_complete=complete, multiple=True, help="Only cases with this tag. Repeatable."),
     click.option("--only-failed", is_flag=True, help="Only cases whose latest verdict is red."),
     click.option("--sample", metavar="N", help="Only N cases, picked at random."),
     click.option("--seed", metavar="N", help="The seed of --sample. [default: 0]"),

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +15,20 @@ from smithers_tui.engine.stats import wilson_interval
 from smithers_tui.engine.store import results
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import SuiteRun
+from smithers_tui.engine.suite.destinations import check_destination
 from smithers_tui.engine.suite.privacy import withheld
 from smithers_tui.engine.suite.results import OUTPUT_ASSERTIONS, CaseResult
 
 SCHEMA_VERSION = 1
 
 
-def check_report_path(path: Path, *, force: bool, inputs: Iterable[Path]) -> None:
-    """Refuses, before anything is spent, a path where the report could not or should not go."""
-    if path.resolve() in inputs:
-        raise InvalidInput(f"--report: {path} is an input of this run. Choose another path.")
-    if path.is_dir():
-        raise InvalidInput(f"--report: {path} is a folder. Name a file in it.")
-    if path.is_file() and not force and not _is_report(path):
-        raise InvalidInput(
-            f"{path} exists and is not a report. Pass --force to replace it, or choose another --report."
-        )
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if (path.is_file() or not path.exists()) and not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InvalidInput(f"The report cannot be written to {path}: {folder} is not a writable folder.")
+def check_report_path(path: Path, *, force: bool, inputs: Collection[Path]) -> None:
+    check_destination(path, "--report", force=force, inputs=inputs, is_ours=_is_report)
 
 
-def _is_report(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(2048)
+def _is_report(start: bytes) -> bool:
     keys = (b'"suiteId"', b'"runLabel"', b'"startedAtMs"')
-    return not start or (start.lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"{") and all(key in start for key in keys))
+    return start.lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"{") and all(key in start for key in keys)
 
 
 def write_report(store: Store, run: SuiteRun, path: Path) -> None:

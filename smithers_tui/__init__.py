@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from smithers_tui.engine.durable.api import approve, cancel, deny, resume, run, signal
     from smithers_tui.engine.errors import HarnessFault, InvalidInput, SmithersError, TaskFailed
     from smithers_tui.engine.optimize.api import optimize
-    from smithers_tui.engine.suite.api import run_suite
     from smithers_tui.engine.workflow.attempt import current_task
     from smithers_tui.engine.workflow.definition import workflow
     from smithers_tui.engine.workflow.tasks import Task, task
     from smithers_tui.engine.workflow.waits import approval, continue_as_new, sleep, wait_for_event
+    from smithers_tui.exports.api import run_suite
 
 __all__ = [
     "Agent",
@@ -44,20 +44,20 @@ __all__ = [
 ]
 
 _HOMES = {
-    "agents.agent": ("Agent", "CliAgent", "FunctionAgent"),
-    "durable.api": ("approve", "cancel", "deny", "resume", "run", "signal"),
-    "optimize.api": ("optimize",),
-    "workflow.waits": ("approval", "continue_as_new", "sleep", "wait_for_event"),
-    "errors": ("HarnessFault", "InvalidInput", "SmithersError", "TaskFailed"),
-    "suite.api": ("run_suite",),
-    "workflow.attempt": ("current_task",),
-    "workflow.definition": ("workflow",),
-    "workflow.tasks": ("Task", "task"),
+    "engine.agents.agent": ("Agent", "CliAgent", "FunctionAgent"),
+    "engine.durable.api": ("approve", "cancel", "deny", "resume", "run", "signal"),
+    "engine.optimize.api": ("optimize",),
+    "engine.workflow.waits": ("approval", "continue_as_new", "sleep", "wait_for_event"),
+    "engine.errors": ("HarnessFault", "InvalidInput", "SmithersError", "TaskFailed"),
+    "exports.api": ("run_suite",),
+    "engine.workflow.attempt": ("current_task",),
+    "engine.workflow.definition": ("workflow",),
+    "engine.workflow.tasks": ("Task", "task"),
 }
 
 
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"{__name__}.engine.{module}"), name)
+            return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

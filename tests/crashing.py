@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from pathlib import Path
 
 FLOW = """
 import asyncio, os
@@ -68,10 +69,12 @@ def outputs(process):
 
 
 def is_gone(pid):
-    return subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()[:1] in (
-        "",
-        "Z",
-    )
+    """In a container with no init, an orphan that has died stays listed as a zombie."""
+    try:
+        os.kill(int(pid), 0)
+        return sys.platform == "linux" and Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except (ProcessLookupError, FileNotFoundError):
+        return True
 
 
 def crash_and_resume(folder, kills, seed):

@@ -112,7 +112,12 @@ class CaseList:
         judge = ("" if row.judge_score is None else f"{row.judge_score:.2f}").rjust(JUDGE) * self._judged
         took = "earlier" if row.carried else "reused" if row.reused else duration(row.duration_ms)
         spans: list[Span] = [(word.ljust(STATE), role), (fit(row.case_id, name), "dim" if row.carried else "")]  # type: ignore[list-item]
-        return [*spans, (passes + judge, ""), (took.rjust(TIME), "dim"), (fit(f"  {row.why}", why), "dim")]
+        return [
+            *spans,
+            (passes + judge, ""),
+            (took.rjust(TIME), "dim"),
+            (fit(f"  {_shortened(row.why, why - 2)}", why), "dim"),
+        ]
 
     def _unfinished(self, row: Row, name: int) -> list[Span]:
         tasks = self.view.running.get(row.position)
@@ -128,3 +133,9 @@ class CaseList:
             (fit(row.case_id, name), ""),
             (", ".join(map(running_text, tasks.values())), "run"),
         ]
+
+
+def _shortened(why: str, room: int) -> str:
+    """Where `path is value` does not fit, the value tells rows apart and the path seldom does."""
+    path, found, value = why.partition(" is ")
+    return value if len(why) > room and found and " " not in path and value[:1] in '"[{0123456789' else why

@@ -8,27 +8,27 @@ import asyncio
 import json
 import os
 import re
-import shutil
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from smithers_tui.engine.jsontext import dumps
 from smithers_tui.engine.runner.link import Link
-from smithers_tui.engine.upstream.install import Install, environment
+from smithers_tui.engine.upstream.install import Install
+from smithers_tui.engine.upstream.process import guarded
 from smithers_tui.engine.upstream.trace import Trace, Waiting
-from smithers_tui.engine.workflow.records import Failure, Fault, Outcome
+from smithers_tui.engine.workflow.records import Failure, Fault, Outcome, Status
 from smithers_tui.engine.workflow.spec import RunSettings
 
 POLL_SECONDS = 0.05
 IDLE_SECONDS = 120.0
 # Upstream gives itself 5 s to wind down after a signal.
 WIND_DOWN_SECONDS = 6.0
-_PREFIX = "smithers-batch-"
+NEVER = float("inf")
+_LOOK = "Look for process.exit, an uncaught error, a crash or too much memory, in the task that was running."
 _STARTED = re.compile(r"\[eval:batch\] c(\d+) -> (\S+)$")
 _CONTINUED = re.compile(r"^timestamp=.* runId=(\S+) .*\bnewRunId=(\S+)")
 _UNHANDLED = re.compile(r'^timestamp=\S+ level=Error .*"workflow run failed.* runId=(\S+) .*\berror="(.*)"')
@@ -51,42 +51,28 @@ class _Tail:
                     yield row.decode(errors="replace").rstrip("\n")
 
 
-def sweep() -> None:
-    """A runner that is killed cannot remove its own batch's files."""
-    for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*-*"):
-        with suppress(PermissionError, ValueError):
-            try:
-                os.kill(int(folder.name.split("-")[2]), 0)
-            except ProcessLookupError:
-                shutil.rmtree(folder, ignore_errors=True)
-
-
 class UpstreamBatch:
     def __init__(self, cases: list[Waiting], settings: RunSettings, concurrency: int, link: Link) -> None:
         self._label = os.urandom(6).hex()
         self._traces = [Trace(case, link, self._label) for case in cases]
         self._settings = settings
         self._concurrency = min(concurrency, len(cases))
-        self._limit = settings.timeout or float("inf")
+        self._limit = settings.timeout or NEVER
         self._by_run: dict[str, Trace] = {}
         self._successors: set[str] = set()
-        self._stopped_at = float("inf")
+        self._stopped_at = NEVER
+        self._overdue = False
         self._last_words = ""
 
     async def run(self, install: Install, workflow: Path) -> list[Outcome | None]:
         """An outcome for each case, or None for one that must run again."""
-        with tempfile.TemporaryDirectory(prefix=f"{_PREFIX}{os.getpid()}-", ignore_cleanup_errors=True) as name:
+        with tempfile.TemporaryDirectory(prefix="smithers-batch-", ignore_cleanup_errors=True) as name:
             folder = Path(name)
             cases = ({"id": f"c{index}", "input": trace.case.input} for index, trace in enumerate(self._traces))
             (folder / "cases.json").write_text(dumps(list(cases)), "utf-8")
             command = install.command(install.entry, "eval", workflow, *self._flags(folder))
-            with (folder / "printed").open("ab") as printed, (folder / "answer").open("wb") as answer:
-                process = subprocess.Popen(command, env=environment(), stdout=answer, stderr=printed)
-            try:
+            with guarded(command, folder) as process:
                 await self._follow(process, folder)
-            finally:
-                process.kill()
-                process.wait()
             if report := _read_json(folder / "report.json"):
                 results = {result["caseId"]: result for result in report["results"]}
                 outcomes = [self._reported(trace, results[f"c{i}"]) for i, trace in enumerate(self._traces)]
@@ -135,7 +121,7 @@ class UpstreamBatch:
             overdue = now - min(running, default=now) > self._limit
             idle = now - busy_at > (WIND_DOWN_SECONDS if (folder / "report.json").exists() else IDLE_SECONDS)
             if (overdue or idle) and now < self._stopped_at:
-                self._stopped_at = now
+                self._stopped_at, self._overdue = now, overdue
                 process.terminate()
             await asyncio.sleep(POLL_SECONDS)
 
@@ -153,6 +139,8 @@ class UpstreamBatch:
             # Input that misses the workflow's schema ends a run before its first event.
             failed.error = failed.error or Failure("Error", unhandled[2].partition(" See https://")[0])
             failed.ended = True
+        elif row.startswith("[smithers] received SIG"):
+            self._stopped_at = min(self._stopped_at, now)
         elif row.strip() and not row.startswith(("timestamp=", "[smithers] ")):
             self._last_words = row
             begun = [trace for trace in self._traces if trace.began]
@@ -168,22 +156,21 @@ class UpstreamBatch:
             trace.hear(event, own=event["runId"] not in self._successors)
 
     def _reported(self, trace: Trace, result: dict[str, Any]) -> Outcome | None:
-        began, took = trace.began or self._stopped_at, result["durationMs"] / 1000
-        if trace.continued_after is not None:
-            took = trace.continued_after
-        interrupted = began + took >= self._stopped_at or (
-            result["status"] == "cancelled" and trace.continued_after is None and self._stopped_at < float("inf")
-        )
-        if (min(took, self._stopped_at - began) if interrupted else took) <= self._limit:
-            if not interrupted:
-                return trace.outcome(result)
-            if len(self._traces) > 1:
-                return None
-        if self._concurrency > 1:
+        began, continued = trace.began or self._stopped_at, trace.continued_after
+        took = result["durationMs"] / 1000 if continued is None else continued
+        cancelled = result["status"] == Status.CANCELLED and continued is None
+        interrupted = began + took >= self._stopped_at or (cancelled and self._stopped_at < NEVER)
+        if min(took, self._stopped_at - began) > self._limit:
+            outcome = trace.timed_out(result, self._limit)
             # Cases share one thread, so another may have held this one up.
-            trace.case.alone = True
-            return None
-        return trace.timed_out(result, self._limit)
+            trace.case.alone = self._concurrency > 1 and not outcome.faults
+            return None if trace.case.alone else outcome
+        if not interrupted:
+            return trace.outcome(result)
+        if len(self._traces) == 1:
+            return trace.lost(Fault("RUNNER_DIED", "the process that ran this case was told to stop", _LOOK))
+        trace.case.alone = not self._overdue
+        return None
 
     def _unreported(self, trace: Trace, code: int, said: str) -> Outcome | None:
         """The process died or had to be killed, and took every output with it."""
@@ -195,10 +182,9 @@ class UpstreamBatch:
             suspects = [other for other in self._traces if other.running]
             trace.case.alone = trace in suspects if suspects else trace.began is not None
             return None
-        if trace.running and self._stopped_at < float("inf"):
+        if self._overdue:
             return trace.timed_out({}, self._limit)
-        remedy = "Look for process.exit, an uncaught error, a crash or too much memory, in the task that was running."
-        return trace.lost(Fault("RUNNER_DIED", f"the process that ran this case {ending}", remedy))
+        return trace.lost(Fault("RUNNER_DIED", f"the process that ran this case {ending}", _LOOK))
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class Trace:
         elif kind in _STATES:
             self._end(call, event)
         elif kind == "RunFailed":
-            self.error = failure_from(event["error"], self._failed_node)
+            self.error = _real_cause_first(failure_from(event["error"], self._failed_node))
             if not self._faults and (fault := fault_from(event["error"])):
                 self._faults[""] = fault
 
@@ -156,3 +156,10 @@ class Trace:
 
     def _known_faults(self) -> tuple[Fault, ...]:
         return tuple(self._faults.values())
+
+
+def _real_cause_first(error: Failure | None) -> Failure | None:
+    """Upstream wraps every task's error alike, which would group all failures as one. Its words stay findable."""
+    if error and error.cause and error.code == "SESSION_ERROR":
+        return error.cause._replace(message=f"{error.cause.message} ({error.message})", node=error.node)
+    return error

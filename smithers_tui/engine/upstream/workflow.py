@@ -8,7 +8,7 @@ from typing import Any
 from smithers_tui.engine.project import workflow_id
 from smithers_tui.engine.runner.capture import LOG, Log
 from smithers_tui.engine.runner.link import Link
-from smithers_tui.engine.upstream.batch import UpstreamBatch, sweep
+from smithers_tui.engine.upstream.batch import UpstreamBatch
 from smithers_tui.engine.upstream.install import Install
 from smithers_tui.engine.upstream.limits import MAX_CONCURRENCY
 from smithers_tui.engine.upstream.trace import Waiting
@@ -51,7 +51,6 @@ class UpstreamWorkflow:
         return case.outcome.result()
 
     async def _serve(self, settings: RunSettings, link: Link) -> None:
-        sweep()
         concurrency = min(settings.concurrency, MAX_CONCURRENCY)
         while self._queue:
             await asyncio.sleep(GATHER_SECONDS)

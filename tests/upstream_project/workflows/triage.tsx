@@ -41,6 +41,7 @@ async function lookup(ticket: string, url?: string) {
 export default smithers((ctx) => {
   const { ticket, url } = ctx.input;
   if (ticket === "render") throw new Error("cannot render");
+  if (ticket === "unreachable") throw new Error("connect ECONNREFUSED");
   return (
     <Workflow name="triage">
       <Task id="classify" output={outputs.classify} agent={agent} retries={0}>

@@ -58,7 +58,7 @@ def upstream_report():
     def red(expected):
         return {"name": "outputContains", "passed": False, "expected": expected, "actual": {}}
 
-    judge = {"name": "judge", "description": "LLM judge score >= 0.8: Be kind.", "passed": False, "score": 0.25}
+    judge = {"description": "LLM judge score >= 0.8: Be kind.", "passed": False, "score": 0.25}
     died = upstream_result("down", "down", status="error", passed=False, inconclusive=True, error="ECONNREFUSED")
     died["assertions"][0] |= {"passed": False, "actual": "error"}
     del died["output"]

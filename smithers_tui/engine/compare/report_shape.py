@@ -45,7 +45,7 @@ class _Difference(_Shape):
 
 
 class _Assertion(_Shape):
-    name: str
+    name: str = ""
     passed: bool
     differences: list[_Difference] = []
     more_differences: Whole = 0

@@ -1,10 +1,10 @@
-"""`smithers eval`, from Python."""
+"""What the Python API shares: a suite's result, and the way that async callers drive a supervisor."""
 
 import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from smithers_tui.engine.compare.gate import Gate
 from smithers_tui.engine.project import Project
@@ -12,9 +12,6 @@ from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.store import results
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import SuiteRun
-from smithers_tui.engine.suite.evaluation import evaluate_plan
-from smithers_tui.engine.suite.events import Listener
-from smithers_tui.engine.suite.plan import make_plan
 from smithers_tui.engine.suite.results import CaseResult, Tally, Verdict
 
 T = TypeVar("T")
@@ -59,19 +56,3 @@ async def supervised(work: Callable[[Supervisor], T]) -> T:
         supervisor.stop.set()
         await asyncio.gather(running, return_exceptions=True)
         raise
-
-
-async def run_suite(
-    workflow: str | Path | None = None, *, on_events: Listener | None = None, **flags: Any
-) -> SuiteResult:
-    """Run a suite. `workflow` is a path or an id, and the flags of `smithers eval` are keywords.
-
-    Raises `InvalidInput` where the command would exit 4. `on_events` is called from another thread.
-    """
-    project = Project.find()
-
-    def work(supervisor: Supervisor) -> SuiteResult:
-        plan = make_plan(project, {**flags, "workflow": workflow}, supervisor)
-        return SuiteResult(project, *evaluate_plan(plan, supervisor, on_events))
-
-    return await supervised(work)

@@ -74,6 +74,7 @@ def test_the_same_cases_however_they_are_saved(project, name, text):
         ('{"stubs": {"clasify": 1}}', 'which is no task. Did you mean "classify"?'),
         ('{"faults": {"other": 1}}', "The workflow has: classify"),
         ('{"input": {"x": ' + "[" * 5000 + "]" * 5000 + "}}", "nested more than 100 levels"),
+        ('```json\n{"id": "a"}\n```', ":1: this is a Markdown fence"),
         ("3\n4", "a case must be an object"),
         ('{"tests": [{"id": "a"}]}', 'no "cases" list'),
         ("\n", "has no cases"),

@@ -1,5 +1,6 @@
 """The `smithers` command. It turns every error into one message and an exit code, and keeps stdout parseable."""
 
+import gc
 import os
 import pkgutil
 import sys
@@ -72,6 +73,8 @@ def _report(code: str, message: str, arguments: list[str]) -> None:
 
 
 def main() -> NoReturn:
+    # Imports and suites make many objects and few cycles, so the usual threshold only wastes time.
+    gc.set_threshold(50_000)
     code = run(sys.argv[1:])
     sys.stdout.flush()
     sys.stderr.flush()

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import click
@@ -30,6 +31,8 @@ def open_tui(given: dict[str, Any] | None = None, *, watch: bool = False, poll: 
         from smithers_tui.tui.app import SmithersApp
         from smithers_tui.tui.launch import Launch
 
+        # The screen shares the GIL with the engine's thread, and should get it back quickly.
+        sys.setswitchinterval(0.001)
         app = SmithersApp(Launch.checked(given or {}, watch=watch, poll=poll), nursery)
         app.run()
         return int(app.return_code or 0)

@@ -17,6 +17,7 @@ class Runner:
         self._socket.setblocking(False)
         self._decoder = Decoder()
         self._unsent = bytearray(encode(request))
+        self._queued: list[object] = []
         self.pid: int | None = None
         self.closed = False
         self.retiring = False
@@ -29,12 +30,15 @@ class Runner:
 
     @property
     def has_unsent(self) -> bool:
-        return bool(self._unsent)
+        return bool(self._unsent or self._queued)
 
     def send(self, message: object) -> None:
-        self._unsent += encode(message)
+        self._queued.append(message)
 
     def flush(self) -> None:
+        if self._queued:
+            self._unsent += encode(*self._queued)
+            self._queued.clear()
         with suppress(BlockingIOError, ConnectionError):
             while self._unsent:
                 del self._unsent[: self._socket.send(self._unsent)]

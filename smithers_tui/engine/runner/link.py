@@ -34,7 +34,7 @@ class Link(asyncio.Protocol):
         self.adaptive = False
         self._receive = receive
         self._decoder = Decoder()
-        self._unsent: list[bytes] = []
+        self._unsent: list[object] = []
         self._asked: deque[tuple[float, asyncio.Future[bool]]] = deque()
         self._loop = loop
         self._pulse: asyncio.TimerHandle | None = None
@@ -72,13 +72,13 @@ class Link(asyncio.Protocol):
         """Messages leave together at the end of this turn of the loop, unless user code may block it first."""
         if not self._unsent and not now:
             self._loop.call_soon(self._flush)
-        self._unsent.append(encode(message))
+        self._unsent.append(message)
         if now:
             self._flush()
 
     def _flush(self) -> None:
         if self._unsent:
-            self._transport.write(b"".join(self._unsent))
+            self._transport.write(encode(*self._unsent))
             self._unsent.clear()
 
     def ask(self, message: object) -> asyncio.Future[bool]:
@@ -135,7 +135,7 @@ class RunJournal:
         started = TaskStarted(
             self._key, call.key, step.id, step.name, call.iteration, scope.attempt, step.retries + 1, now_ms()
         )
-        self._link.send(started, now=True)
+        self._link.send(started, now=step.runs_user_code)
 
     def commit(self, attempt: Attempt) -> Awaitable[object]:
         return self._link.ask(Commit(self._key, attempt))

@@ -1,10 +1,12 @@
 """A runner's first job: take on the project's environment, load the workflow, and describe it."""
 
+from __future__ import annotations
+
 import io
 import os
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from smithers_tui.engine import secrets
 from smithers_tui.engine.agents.agent import Agent, AnyAgent, CliAgent, with_fallbacks
@@ -15,19 +17,19 @@ from smithers_tui.engine.agents.prices import price_of
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.files import ABSENT, decode, read_bytes
 from smithers_tui.engine.jsontext import digest, dumps
-from smithers_tui.engine.project import UPSTREAM_SUFFIX
 from smithers_tui.engine.runner.protocol import Load
 from smithers_tui.engine.suite.judge import choose_judge
 from smithers_tui.engine.tools.sandbox import mechanism
 from smithers_tui.engine.tools.tool import DEFINED
-from smithers_tui.engine.upstream.loading import load_upstream
-from smithers_tui.engine.upstream.workflow import UpstreamWorkflow
 from smithers_tui.engine.workflow import sources
 from smithers_tui.engine.workflow.attempt import Step
 from smithers_tui.engine.workflow.definition import Workflow
 from smithers_tui.engine.workflow.info import TaskInfo, WorkflowInfo
 from smithers_tui.engine.workflow.loader import load_workflow
 from smithers_tui.engine.workflow.tasks import Task
+
+if TYPE_CHECKING:
+    from smithers_tui.engine.upstream.workflow import UpstreamWorkflow
 
 
 class Loadout(NamedTuple):
@@ -67,11 +69,13 @@ def load(request: Load, models: Models) -> Loadout:
         tools=sorted(DEFINED),
         sandbox=(mechanism() or "none") if _uses_bash(agents) else None,
     )
-    return Loadout(workflow, steps, judge, workflow.described(info) if isinstance(workflow, UpstreamWorkflow) else info)
+    return Loadout(workflow, steps, judge, info if isinstance(workflow, Workflow) else workflow.described(info))
 
 
 def _load_either(request: Load) -> tuple[Workflow | UpstreamWorkflow, list[Step]]:
-    if request.path.endswith(UPSTREAM_SUFFIX):
+    if request.path.endswith(".tsx"):
+        from smithers_tui.engine.upstream.loading import load_upstream
+
         return load_upstream(request), []
     return load_workflow(Path(request.path), request.name, Path(request.root))
 

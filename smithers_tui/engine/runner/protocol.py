@@ -140,8 +140,9 @@ class Saturated(NamedTuple):
     """The runner has been using a whole processor core."""
 
 
-def encode(message: object) -> bytes:
-    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+def encode(*messages: object) -> bytes:
+    """Messages that go together share one pickle, which then names each class once."""
+    body = pickle.dumps(messages, pickle.HIGHEST_PROTOCOL)
     return _LENGTH.pack(len(body)) + body
 
 
@@ -153,6 +154,6 @@ class Decoder:
         buffer = self._buffer
         buffer += data
         while len(buffer) >= _LENGTH.size and len(buffer) >= (end := _LENGTH.size + _LENGTH.unpack_from(buffer)[0]):
-            message = pickle.loads(buffer[_LENGTH.size : end])
+            messages = pickle.loads(buffer[_LENGTH.size : end])
             del buffer[:end]
-            yield message
+            yield from messages

@@ -35,8 +35,8 @@ from smithers_tui.engine.suite.cases import Case, parse_case
 from smithers_tui.engine.suite.grading import check, needs_judge, with_judgement
 from smithers_tui.engine.suite.judge import judge
 from smithers_tui.engine.suite.results import Grade, Judgement
-from smithers_tui.engine.upstream.workflow import UpstreamWorkflow
 from smithers_tui.engine.workflow import sources
+from smithers_tui.engine.workflow.definition import Workflow
 from smithers_tui.engine.workflow.faults import failure_of, fault_of
 from smithers_tui.engine.workflow.records import Fault, Outcome, RunRecord
 from smithers_tui.engine.workflow.run import Disturbed, Run
@@ -115,7 +115,7 @@ class Worker:
 
     async def _invoke(self, request: Invoke) -> None:
         try:
-            self.link.send(Invoked(await request.function(self, *request.args, **request.kwargs)))
+            self.link.send(Invoked(await request.function(self, *request.args, **request.kwargs)), now=True)
         except Exception as error:
             failure = failure_of(error)
             fault = fault_of(error) or Fault(failure.code, failure.message)
@@ -144,7 +144,7 @@ class Worker:
     async def _run(self, job: Job, case: Case) -> tuple[RunRecord, Outcome]:
         input_json, log = stored(case.input), Log()
         LOG.set(log)
-        if isinstance(workflow := self.loadout.workflow, UpstreamWorkflow):
+        if not isinstance(workflow := self.loadout.workflow, Workflow):
             outcome = await workflow.execute(job.spec.key, case.input, self._settings, self.link)
         else:
             run = Run(job.spec, self._settings, RunJournal(self.link, job.spec.key), self.models, case.script)

@@ -23,6 +23,7 @@ from smithers_tui.engine.store import scores
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.suite.budget import Budget
 from smithers_tui.engine.suite.options import check_options
+from smithers_tui.engine.upstream.limits import need_python
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,9 @@ def score_stored(
         settings.model, options.agent_model, options.judge_provider, options.judge_model, settings.prices
     )
     load = Load(str(project.root), str(ref.path), ref.name, dict(os.environ), models, judged=False, inspect_only=True)
-    name, shown = supervisor.load(load).name, project.show_workflow(ref)
+    info = supervisor.load(load)
+    need_python(info, "score")
+    name, shown = info.name, project.show_workflow(ref)
     by_node = _chosen(invoke(supervisor, budget, in_runner.scorers_by_node), request, shown)
     supervisor.discard()
     with Store(project.root, create=False) as store:

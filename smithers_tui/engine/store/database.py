@@ -10,10 +10,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import IO, Any, Self
 
-from sqlite_utils import Database
-
 from smithers_tui.engine.errors import StorageError
-from smithers_tui.engine.store.schema import FILES, migrations
+from smithers_tui.engine.store import schema
 
 BUSY_SECONDS = 60
 _REMEDIES = {
@@ -50,23 +48,22 @@ class Store:
         self._connection = sqlite3.connect(
             self.path if self.on_disk else ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
-        self.db = Database(self._connection, execute_plugins=False, recursive_triggers=False)
         self.execute("pragma synchronous = normal")
         if not self.on_disk:
-            migrations.apply(self.db)
+            schema.migrate(self._connection)
         elif self._needs_migration():
             # Changing the journal mode does not wait for other connections, so openers take turns.
             with self._lock_file("migration").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 self.execute("pragma journal_mode = wal")
                 with self.writing():
-                    migrations.apply(self.db)
+                    schema.migrate(self._connection)
 
     def _needs_migration(self) -> bool:
-        applied, pending = migrations.applied(self.db), migrations.pending(self.db)
-        if len(applied) + len(pending) > len(FILES):
+        applied, known = schema.applied(self._connection), {file.stem for file in schema.FILES}
+        if applied - known:
             raise StorageError(f"The store {self.path} is from a newer smithers-tui. Upgrade to open it.")
-        return bool(pending)
+        return applied != known
 
     def __enter__(self) -> Self:
         return self

@@ -8,6 +8,7 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.suite.results import CaseResult, Grade, Row
 from smithers_tui.engine.workflow.records import RunRecord
 
+PAGE = 5000
 _ROW = ", ".join(Row._fields)
 _PUT_ROW = f"insert or replace into results (suite_run, {_ROW}) values (?{', ?' * len(Row._fields)})"
 _RECORD = ", ".join(f"runs.{name}" for name in RunRecord._fields)
@@ -37,9 +38,13 @@ def clear_rows(store: Store, suite_run: int) -> None:
 
 
 def rows(store: Store, suite_run: int) -> list[Row]:
-    return list(
-        map(Row._make, store.execute(f"select {_ROW} from results where suite_run = ? order by position", (suite_run,)))
-    )
+    """Read a page to a step: sqlite3 gives up the GIL at each step, and beside a busy thread each costs a wait."""
+    found: list[Row] = []
+    page = f"select * from results where suite_run = ? and position > ? order by position limit {PAGE}"
+    query = f"select json_group_array(json_array({_ROW})) from ({page})"
+    while more := json.loads(store.execute(query, (suite_run, found[-1].position if found else -1)).fetchone()[0]):
+        found += sorted(map(Row._make, more))
+    return found
 
 
 def row_of_case(store: Store, suite_run: int, case_id: str, position: int) -> Row | None:

@@ -1,6 +1,7 @@
 """Suite runs: one row for each time that a suite was run."""
 
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -112,14 +113,17 @@ def update_suite_run(store: Store, run: SuiteRun) -> None:
 
 def _select(store: Store, clause: str, parameters: Sequence[Any] = ()) -> list[SuiteRun]:
     runs = []
-    for row in store.db.query(f"select * from suite_runs {clause}", parameters):
+    cursor = store.execute(f"select * from suite_runs {clause}", parameters)
+    for values in cursor.fetchall():
+        row = {column[0]: value for column, value in zip(cursor.description, values, strict=True)}
         tally = Tally(*json.loads(row.pop("tally_json")))
         spending = {purpose: Spend(*spend) for purpose, spend in json.loads(row.pop("spend_json")).items()}
         run = SuiteRun(**row, tally=tally, spending=spending)
         if run.state == State.RUNNING:
-            verdicts = store.execute("select verdict from results where suite_run = ? and not carried", (run.id,))
+            query = "select verdict, count(*) from results where suite_run = ? and not carried group by 1"
+            counts = Counter(dict(store.execute(query, (run.id,))))
             state = State.RUNNING if store.is_owned(run.lock) else State.INTERRUPTED
-            run = replace(run, tally=Tally.of(verdict for (verdict,) in verdicts), state=state)
+            run = replace(run, tally=Tally.of(counts), state=state)
         runs.append(run)
     return runs
 

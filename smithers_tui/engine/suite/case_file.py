@@ -1,9 +1,11 @@
 """Reads a case file: JSONL, a JSON array, or `{"cases": [...]}`. Every bad case is reported at once."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -19,6 +21,7 @@ from smithers_tui.engine.suite.slugs import slug
 SUFFIXES = (".jsonl", ".ndjson", ".json")
 MAX_FILE_BYTES = 2**30
 MAX_PROBLEMS_SHOWN = 50
+REMEMBERED_FILES = 8
 _NOT_RUN = {*NOTES, "expected", "judge"}
 _TOO_DEEP = f"the case is nested more than {MAX_DEPTH} levels deep."
 
@@ -53,6 +56,10 @@ class CaseFile(NamedTuple):
     entries: list[Entry]
 
 
+_latest: dict[Path, CaseFile] = {}
+_locks: dict[Path, Lock] = defaultdict(Lock)
+
+
 class _Span(NamedTuple):
     line: int
     start: int
@@ -60,16 +67,32 @@ class _Span(NamedTuple):
 
 
 def load_cases(path: Path, shown: str, known: Mapping[str, Entry] | None = None) -> CaseFile:
-    """`known` holds entries of an earlier reading by their text, which need no second check."""
+    """The last reading of each file is remembered, so that only cases whose text has changed are checked again."""
     with suppress(OSError):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InvalidInput(f"{shown} is larger than 1 GB. Split it into several suites.")
     data = read_bytes(path, shown)
+    with _locks[path]:
+        earlier = _latest.pop(path, None)
+        try:
+            if earlier is None or earlier.digest != digest(data):
+                earlier = _read(
+                    path, shown, data, {entry.source: entry for entry in earlier.entries} if earlier else {}
+                )
+            return earlier
+        finally:
+            if earlier:
+                _latest[path] = earlier
+            for oldest in list(_latest)[:-REMEMBERED_FILES]:
+                _latest.pop(oldest, None)
+
+
+def _read(path: Path, shown: str, data: bytes, known: Mapping[str, Entry]) -> CaseFile:
     text = decode(data, shown)
     entries: dict[str, Entry] = {}
     problems: list[tuple[int, str]] = []
     for position, span in enumerate(_spans(text, path, shown)):
-        earlier = known.get(span.source) if known else None
+        earlier = known.get(span.source)
         if earlier and not earlier.numbered:
             entry: Entry | None = earlier._replace(line=span.line, start=span.start)
         else:
@@ -105,6 +128,11 @@ def _spans(text: str, path: Path, shown: str) -> Iterator[_Span]:
     start = skip_space(text, 0)
     if "\0" in text[:200]:
         raise invalid_cases(shown, [(1, "this is not UTF-8 text. Save the file as UTF-8.")])
+    if text.startswith(("```", "//", "/*", "#"), start):
+        found = "a Markdown fence" if text[start] == "`" else "a comment"
+        raise invalid_cases(
+            shown, [(text.count("\n", 0, start) + 1, f"this is {found}, which JSON cannot hold. Remove it.")]
+        )
     try:
         whole = json.loads(text)
     except (ValueError, RecursionError) as error:

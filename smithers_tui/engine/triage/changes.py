@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-import watchfiles
-
 from smithers_tui.engine.files import ABSENT, file_digest
 
 STEP_MS = 10
@@ -53,6 +51,8 @@ class Changes:
             self._thread.join()
 
     def _watch(self) -> None:
+        import watchfiles
+
         while True:
             self._restart.clear()
             if self._closed:

@@ -41,6 +41,8 @@ class TaskOptions(TypedDict, total=False):
 class Step:
     """What agent tasks and compute tasks share. `declared` is true of those made while the workflow loads."""
 
+    runs_user_code = True
+
     def __init__(
         self,
         id: str,

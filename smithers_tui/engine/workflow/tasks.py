@@ -9,7 +9,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, Unpack, overload
 
 from pydantic import TypeAdapter
 
-from smithers_tui.engine.agents.agent import AnyAgent
+from smithers_tui.engine.agents.agent import AnyAgent, FunctionAgent
 from smithers_tui.engine.agents.conversation import Output, converse
 from smithers_tui.engine.workflow.attempt import Scope, Step, TaskOptions
 from smithers_tui.engine.workflow.prompts import load_prompt, render
@@ -40,6 +40,7 @@ class Task(Step, Generic[T]):
             raise TypeError(f"task {id}: agent must be an Agent, a FunctionAgent or a CliAgent")
         caller = sys._getframe(1)
         self.agent = agent
+        self.runs_user_code = isinstance(agent, FunctionAgent)
         self.prompt = load_prompt(prompt, caller.f_code.co_filename, caller.f_lineno)
         self.output = None if output in (None, str) else Output(output)
         super().__init__(id, (caller.f_code.co_filename, caller.f_lineno), **options)

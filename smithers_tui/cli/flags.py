@@ -35,7 +35,13 @@ def output_format(*extra: str) -> Callable[[F], F]:
 suite: Callable[[Any], Any] = group(
     click.argument("workflow", required=False, type=click.Path(), shell_complete=complete),
     click.option("-c", "--cases", type=FILE, help="The case file: JSONL or JSON."),
-    click.option("-s", "--suite", metavar="NAME", shell_complete=complete, help="The suite's name. [default: the case file's stem]"),
+    click.option(
+        "-s",
+        "--suite",
+        metavar="NAME",
+        shell_complete=complete,
+        help="The suite's name. [default: the case file's stem]",
+    ),
 )
 tooling: Callable[[Any], Any] = group(
     click.option("--root", type=click.Path(file_okay=False, exists=True), help="The folder that tools work in."),
@@ -68,10 +74,14 @@ running: Callable[[Any], Any] = group(
 )
 evaluating: Callable[[Any], Any] = group(
     click.option("--case", metavar="ID", shell_complete=complete, multiple=True, help="Only this case. Repeatable."),
-    click.option("--tag", metavar="TAG", shell_complete=complete, multiple=True, help="Only cases with this tag. Repeatable."),
+    click.option(
+        "--tag", metavar="TAG", shell_complete=complete, multiple=True, help="Only cases with this tag. Repeatable."
+    ),
     click.option("--only-failed", is_flag=True, help="Only cases whose latest verdict is red."),
     click.option("--sample", metavar="N", help="Only N cases, picked at random."),
     click.option("--seed", metavar="N", help="The seed of --sample. [default: 0]"),
+    click.option("--shard", metavar="I/N", help="Only the Ith of N parts of the cases; `merge` joins the reports."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the cases on this Dask cluster."),
     click.option("--repeat", metavar="N", help="Run each case N times; it passes only if every repeat does."),
     optimization,
     click.option("--max-cost", metavar="DOLLARS", help="Make no more calls once this is spent. [watch: 5]"),

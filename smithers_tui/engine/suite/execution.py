@@ -13,7 +13,7 @@ from smithers_tui.engine.runner.batch import Batch
 from smithers_tui.engine.runner.pace import MAX_AUTO
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.scoring.live import live_scoring
-from smithers_tui.engine.store import results, suite_runs
+from smithers_tui.engine.store import results, shards, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
 from smithers_tui.engine.suite.budget import Budget
@@ -67,6 +67,8 @@ def execute(
     """Returns the finished or stopped run. Only a finished run that is no trial writes a report."""
     agenda, options = agenda or fresh_agenda(plan), plan.options
     budget = budget or Budget(options.max_cost)
+    size = len(agenda.work) * options.repeat
+    workers = _workers(plan, supervisor, size)
     secrets.learn_project(plan.project.root)
     with Store(plan.project.root) as store, ExitStack() as stack:
         with store.writing():
@@ -81,6 +83,8 @@ def execute(
                 store, ((work.entry.digest, secrets.mask_json(work.entry.source)) for work in agenda.work)
             )
             results.put_rows(store, run.id, agenda.rows)
+            if plan.shard:
+                shards.put_stamp(store, run.id, plan.shard)
         tell = _unfailing([listener, stack.enter_context(event_log(plan))])
         tell([SuiteStarted(run, list(agenda.rows))])
         scoring = stack.enter_context(live_scoring(plan.project, supervisor, budget, judged=agenda.kind == Kind.EVAL))
@@ -99,7 +103,7 @@ def execute(
             adaptive=options.concurrency == "auto",
             artifact=str(options.optimization) if options.optimization else None,
         )
-        complete = Batch(supervisor, ledger, settings, len(agenda.work) * options.repeat, options.workers).run()
+        complete = Batch(supervisor, ledger, settings, size, workers).run()
         supervisor.note_files(ledger.info)
         run = replace(
             run,
@@ -116,6 +120,16 @@ def execute(
             write_report(store, run, plan.report_path)
         tell([SuiteEnded(run)])
     return run
+
+
+def _workers(plan: Plan, supervisor: Supervisor, size: int) -> int | None:
+    """On a cluster there is a runner for each of its workers, all loaded before the first case starts."""
+    options = plan.options
+    if supervisor.cluster is None:
+        return options.workers
+    workers = options.workers or supervisor.cluster.size
+    supervisor.muster(min(workers, size, MAX_AUTO if options.concurrency == "auto" else options.concurrency))
+    return workers
 
 
 def _reopen(store: Store, plan: Plan, agenda: Agenda) -> SuiteRun:

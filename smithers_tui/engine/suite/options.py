@@ -1,10 +1,12 @@
 """How a suite is to be run: the flags of `smithers eval`, wherever they come from."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import PydanticCustomError
 
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.spelling import did_you_mean
@@ -14,6 +16,14 @@ Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isi
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 PATHS = ("cases", "report", "log_dir", "baseline", "root", "optimization", "junit", "markdown", "html")
+MAX_SHARDS = 10_000
+
+
+def _shard(text: str) -> str:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not (found and 1 <= int(found[1]) <= int(found[2]) <= MAX_SHARDS):
+        raise PydanticCustomError("shard", "should be I/N, such as 2/4, with I from 1 to N and N at most 10,000")
+    return text
 
 
 class Options(BaseModel):
@@ -27,6 +37,7 @@ class Options(BaseModel):
     run_label: str | None = None
     concurrency: Count | Literal["auto"] = 1
     workers: Count | None = None
+    scheduler: str | None = None
     max_concurrency: Count = 4
     timeout: Positive = 1800
     max_cost: Positive | None = None
@@ -41,6 +52,7 @@ class Options(BaseModel):
     only_failed: bool = False
     sample: Count | None = None
     seed: int = 0
+    shard: Annotated[str, AfterValidator(_shard)] | None = None
 
     agent_model: str | None = None
     judge_provider: str | None = None
@@ -67,7 +79,7 @@ class Options(BaseModel):
 
     @property
     def partial(self) -> bool:
-        return bool(self.case or self.tag or self.only_failed or self.sample)
+        return bool(self.case or self.tag or self.only_failed or self.sample or self.shard)
 
     def tool_settings(self, project: Path, hidden: Iterable[Path]) -> ToolSettings:
         root = str(self.root) if self.root else None

@@ -18,6 +18,7 @@ from smithers_tui.engine.spelling import did_you_mean
 from smithers_tui.engine.store import results, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import SuiteRun
+from smithers_tui.engine.suite import shards
 from smithers_tui.engine.suite.case_file import CaseFile, Entry, load_cases
 from smithers_tui.engine.suite.discovery import find_suites, suite_options, workflow_of
 from smithers_tui.engine.suite.names import check_names
@@ -33,7 +34,7 @@ from smithers_tui.engine.workflow.info import WorkflowInfo
 class Plan:
     """`selected` are positions in the case file; `data` holds the digests of `data_files`.
 
-    `hidden` are files with answers in them, which tools must not see.
+    `hidden` are files with answers in them, which tools must not see. `shard` is the stamp of a `--shard` run.
     The supervisor that made the plan holds its workflow, loaded.
     """
 
@@ -51,6 +52,7 @@ class Plan:
     data: dict[str, str]
     resumes: SuiteRun | None = None
     hidden: tuple[Path, ...] = ()
+    shard: dict[str, Any] | None = None
 
     @property
     def entries(self) -> list[Entry]:
@@ -97,6 +99,7 @@ def make_plan(
     *,
     dry_run: bool = False,
     earlier: Plan | None = None,
+    watching: bool = False,
 ) -> Plan:
     """`given` holds flags by name. With an `earlier` plan, what has not changed is not read or loaded again."""
     settings = project.settings()
@@ -116,7 +119,11 @@ def make_plan(
         cases = load_cases(options.cases, project.show(options.cases), known)
         hidden = (cases.path, *(suite.cases for suite in find_suites(project, settings, store)))
         _check_suite_name(project, store, options.suite, options.cases)
-        selected = _still_there(cases, store, resumes) if resumes else _select(cases.entries, options, store, earlier)
+        if resumes and not options.shard:
+            whole = _still_there(cases, store, resumes)
+        else:
+            whole = _select(cases.entries, options, store, earlier)
+    selected = shards.own_cases(options.shard, cases.entries, whole) if options.shard else whole
     report_path = options.report or project.home / "evals" / f"{options.suite}{'.partial' * options.partial}.json"
     hidden += tuple(filter(None, (report_path, options.baseline)))
     if options.root and not options.root.is_dir():
@@ -126,10 +133,14 @@ def make_plan(
     models = ModelSettings(
         settings.model, options.agent_model, options.judge_provider, options.judge_model, settings.prices
     )
-    judged = any(cases.entries[position].judged for position in selected)
+    judged = any(cases.entries[position].judged for position in whole)
     request = Load(str(project.root), str(workflow.path), workflow.name, dict(os.environ), models, judged, dry_run)
     same_data = earlier is not None and data == earlier.data
-    info = supervisor.load(request, keep_warm=same_data)
+    if options.scheduler:
+        info = _load_on_cluster(project, options, supervisor, request, watching=watching)
+    else:
+        info = supervisor.load(request, keep_warm=same_data)
+    stamp = shards.stamp(options, cases.entries, whole, project.root, info.code) if options.shard else None
     info = info._replace(code=info.code | data)
     patches: dict[str, str] = {}
     if options.optimization:
@@ -161,7 +172,22 @@ def make_plan(
         data,
         resumes,
         hidden,
+        stamp,
     )
+
+
+def _load_on_cluster(
+    project: Project, options: Options, supervisor: Supervisor, request: Load, *, watching: bool
+) -> WorkflowInfo:
+    """A dry run sends nothing, so it loads the workflow here."""
+    from smithers_tui.engine.cluster.bundle import pack
+    from smithers_tui.engine.cluster.limits import files_to_send
+
+    assert options.scheduler
+    files = files_to_send(project, options, Path(request.path), watching=watching)
+    if request.inspect_only:
+        return supervisor.load(request)
+    return supervisor.load_on(options.scheduler, pack(project.root, files), request._replace(environment={}))
 
 
 def data_files(project: Project, settings: Settings) -> list[Path]:
@@ -196,6 +222,8 @@ def _check_suite_name(project: Project, store: Store, suite: str, cases: Path) -
 
 
 def _select(entries: list[Entry], options: Options, store: Store, earlier: Plan | None) -> list[int]:
+    if options.shard and options.only_failed:
+        raise InvalidInput("--only-failed goes by this machine's verdicts, so shards would not agree. Leave out one.")
     positions = list(range(len(entries)))
     if options.case:
         wanted, ids = {slug(name, 40) for name in options.case}, {entry.id for entry in entries}

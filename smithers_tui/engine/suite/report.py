@@ -8,16 +8,16 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.files import replacing
 from smithers_tui.engine.jsontext import utf8
 from smithers_tui.engine.stats import wilson_interval
-from smithers_tui.engine.store import results
+from smithers_tui.engine.store import results, shards
 from smithers_tui.engine.store.database import Store
-from smithers_tui.engine.store.suite_runs import SuiteRun
+from smithers_tui.engine.store.suite_runs import SuiteRun, total
 from smithers_tui.engine.suite.destinations import check_destination
 from smithers_tui.engine.suite.privacy import withheld
-from smithers_tui.engine.suite.results import OUTPUT_ASSERTIONS, CaseResult
+from smithers_tui.engine.suite.results import OUTPUT_ASSERTIONS, CaseResult, Tally
+from smithers_tui.engine.workflow.records import Spend
 
 SCHEMA_VERSION = 1
 
@@ -43,10 +43,16 @@ def shareable_results(store: Store, run: SuiteRun, **only: bool) -> Iterator[Cas
 
 
 def report_chunks(store: Store, run: SuiteRun) -> Iterator[bytes]:
-    yield _indented(report_head(store, run)).removesuffix(b"\n}") + b',\n  "results": ['
-    include, separator = _included(run), b"\n    "
-    for result in shareable_results(store, run):
-        yield separator + _indented(result_json(result, **include)).replace(b"\n", b"\n    ")
+    include = _included(run)
+    found = (result_json(result, **include) for result in shareable_results(store, run))
+    return chunks_of(report_head(store, run), found)
+
+
+def chunks_of(head: dict[str, Any], found: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+    yield _indented(head).removesuffix(b"\n}") + b',\n  "results": ['
+    separator = b"\n    "
+    for result in found:
+        yield separator + _indented(result).replace(b"\n", b"\n    ")
         separator = b",\n    "
     yield b"\n  ]\n}\n"
 
@@ -64,7 +70,7 @@ def _indented(value: Any) -> bytes:
 
 
 def report_head(store: Store, run: SuiteRun) -> dict[str, Any]:
-    tally, info = run.tally, run.workflow
+    info, shard = run.workflow, shards.stamp_of(store, run.id)
     return {
         "schemaVersion": SCHEMA_VERSION,
         "suiteId": run.suite,
@@ -87,17 +93,25 @@ def report_head(store: Store, run: SuiteRun) -> dict[str, Any]:
         "optimization": os.path.relpath(artifact, store.root)
         if (artifact := run.options.get("optimization"))
         else None,
-        **run.spend.to_json(),
-        "spending": {purpose: spend.to_json() for purpose, spend in run.spending.items()},
-        "summary": {
-            "total": tally.total,
-            "passed": tally.passed,
-            "failed": tally.failed + tally.inconclusive,
-            "inconclusive": tally.inconclusive,
-            "byStatus": results.count_by_status(store, run.id),
-            "durationMs": run.duration_ms,
-            "passRateInterval": wilson_interval(tally.passed, tally.passed + tally.failed),
-        },
+        **spending_json(run.spending),
+        "summary": summary_json(run.tally, results.count_by_status(store, run.id), run.duration_ms),
+        **({"shard": shard} if shard else {}),
+    }
+
+
+def spending_json(spending: dict[str, Spend]) -> dict[str, Any]:
+    return {**total(spending).to_json(), "spending": {purpose: spend.to_json() for purpose, spend in spending.items()}}
+
+
+def summary_json(tally: Tally, by_status: dict[str, int], duration_ms: int) -> dict[str, Any]:
+    return {
+        "total": tally.total,
+        "passed": tally.passed,
+        "failed": tally.failed + tally.inconclusive,
+        "inconclusive": tally.inconclusive,
+        "byStatus": by_status,
+        "durationMs": duration_ms,
+        "passRateInterval": wilson_interval(tally.passed, tally.passed + tally.failed),
     }
 
 

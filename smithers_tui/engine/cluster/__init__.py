@@ -1,0 +1,1 @@
+"""Runners on the workers of a Dask cluster."""

@@ -34,7 +34,7 @@ _UPSTREAM_JUDGE = re.compile(r"LLM judge score >= ([\d.]+): (.*)", re.DOTALL)
 
 def open_report(path: Path, root: Path) -> tuple[Store, SuiteRun]:
     """The caller closes the store."""
-    report = _read(path)
+    report = read_report(path)
     store = Store(root, memory=True)
     try:
         with store.writing():
@@ -50,7 +50,7 @@ def _refusal(path: Path, problem: str) -> InvalidInput:
     return InvalidInput(f"{path} is not a report of `smithers eval`: {problem}.")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_report(path: Path) -> dict[str, Any]:
     """A report file, or what `eval --format json` printed."""
     try:
         found = json.loads(read_text(path, str(path)))

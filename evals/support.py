@@ -42,7 +42,6 @@ agent = FunctionAgent(stand_ins.desk, stand_in=True)
 
 classify = Task("classify", agent=agent, output=Triage, prompt=Path("prompts/classify.md"), retries=1)
 look_up = task(id="lookup", retries=1, backoff=0.2)(orders.look_up)
-refund = task(id="refund", retries=2, side_effect=True)(orders.pay_back)
 decide = Task(
     "decide",
     agent=agent,
@@ -51,6 +50,7 @@ decide = Task(
     retries=1,
     scorers={"schema": schema_adherence_scorer()},
 )
+refund = task(id="refund", retries=2, side_effect=True)(orders.pay_back)
 draft = Task("draft", agent=agent, prompt=Path("prompts/draft.md"), scorers=draft_scorers)
 
 

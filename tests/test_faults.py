@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from contextlib import closing
 
+import chaos
 import pytest
 
 from smithers_tui.engine.runner import batch
@@ -157,7 +158,7 @@ def test_a_key_that_user_code_handles_is_graded_but_never_stored(project):
     result = project.eval()
     assert result.only["assertions"][1]["passed"]
     assert key not in result.out + result.err + project.cli("eval", "flow.py").out
-    assert key.encode() not in project.stored_bytes()
+    assert key[:8].encode() not in project.stored_bytes()
 
 
 def test_evals_share_a_new_store_and_wait_for_its_lock(project):
@@ -184,3 +185,12 @@ def test_a_store_that_cannot_be_used_is_named_and_left_alone(project, damage):
     before, result = path.read_bytes(), project.eval()
     assert (result.code, json.loads(result.out)["code"]) == (5, "STORAGE_ERROR")
     assert path.read_bytes() == before
+
+
+def test_a_provider_that_misbehaves_causes_no_wrong_verdict(project, provider):
+    project.write("flow.py", chaos.FLOW)
+    project.write("evals/smoke.jsonl", chaos.cases(150))
+    chaos.misbehave(provider, seed=0)
+    report = project.eval("-j", 150).report
+    assert chaos.wrong_verdicts(report) == []
+    assert report["summary"]["passed"] > 25

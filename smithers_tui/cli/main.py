@@ -62,6 +62,11 @@ def run(arguments: list[str]) -> int:
     except SmithersError as error:
         _report(error.code, str(error), arguments)
         return output.signal_exit() or for_error(error)
+    except Exception as error:
+        # Python's own exit code, 1, would read as a failing case.
+        import_module("traceback").print_exc()
+        _report("INTERNAL_ERROR", f"This is a bug in smithers-tui: {type(error).__name__}: {error}", arguments)
+        return Exit.INCONCLUSIVE
 
 
 def _report(code: str, message: str, arguments: list[str]) -> None:

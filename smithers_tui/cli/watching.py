@@ -54,5 +54,5 @@ def _print_round(project: Project, round: Round, style: str) -> None:
         with Store(project.root) as store:
             reds = red_lines(store, run, fresh_only=bool(run.cause))
         output.show([BLANK, line((f"── {run.cause or 'first run'}", "accent")), *reds, *summary_lines(run)])
-    said = [line(*flip_spans(round), indent=6)] if run.cause else note_lines(run.workflow)
+    said = [line(*flip_spans(round.fixed, round.broke), indent=6)] if run.cause else note_lines(run.workflow)
     output.show([*said, line((f"Watching; {spent(round.spent)} so far. Ctrl-C ends it.", "dim"), indent=6)], err=True)

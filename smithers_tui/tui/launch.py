@@ -10,7 +10,23 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.suite.discovery import suite_options
 from smithers_tui.engine.suite.options import check_options
 
-OF_ONE_SUITE = ("workflow", "cases", "suite", "report", "run_label", "case", "tag", "only_failed", "optimization")
+OF_ONE_SUITE = (
+    "workflow",
+    "cases",
+    "suite",
+    "report",
+    "run_label",
+    "case",
+    "tag",
+    "only_failed",
+    "optimization",
+    "resume",
+    "baseline",
+    "junit",
+    "markdown",
+    "html",
+    "shard",
+)
 
 
 @dataclass(frozen=True)

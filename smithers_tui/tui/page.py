@@ -86,6 +86,10 @@ class Page(Moving[None]):
     def detail_title(self) -> str:
         return ""
 
+    @property
+    def has_tabs(self) -> bool:
+        return self.rows.count > 0
+
     def detail_lines(self, width: int, *, fold: bool = True) -> Sequence[Line]:
         """Without `fold`, everything, for the pager and the clipboard."""
         return ()
@@ -182,7 +186,7 @@ class Page(Moving[None]):
 
     def _title_detail(self) -> None:
         palette, tabs = self.smithers.palette, Text()
-        for index, name in enumerate(self.TABS if self.rows.count else ()):
+        for index, name in enumerate(self.TABS if self.has_tabs else ()):
             click = Style.from_meta({"@click": f"screen.pick_tab({index})"})
             tabs.append(f" {name} ", palette["tab" if index == self.tab else "dim"] + click)
         room = max(8, self.detail.outer_size.width - len(tabs) - 8)

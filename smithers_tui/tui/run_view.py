@@ -10,7 +10,10 @@ from smithers_tui.engine.suite.results import Row, Tally, Verdict
 
 
 class RunView:
-    """`store` is set for a run that is not in the project's store, such as an opened report."""
+    """`store` is set for a run that is not in the project's store, such as an opened report.
+
+    `earlier` holds each case's last result before this run, with that run's id; `fixed` and `broke` go by it.
+    """
 
     def __init__(self, run: SuiteRun, rows: list[Row], store: Store | None = None) -> None:
         self.run = run
@@ -19,6 +22,9 @@ class RunView:
         self.spend = run.spend
         self.running: dict[int, dict[str, events.TaskRunning]] = {}
         self.touched: set[int] = set()
+        self.earlier: dict[str, tuple[int, Row]] = {}
+        self.fixed: list[str] = []
+        self.broke: list[str] = []
         self.chosen = sum(not row.carried for row in rows)
         self._verdicts = Counter(row.verdict for row in rows)
         self._index = {row.position: index for index, row in enumerate(rows)}
@@ -26,6 +32,10 @@ class RunView:
     @classmethod
     def stored(cls, store: Store, run: SuiteRun) -> "RunView":
         return cls(run, results.rows(store, run.id), None if store.on_disk else store)
+
+    def follow_on(self, before: "RunView") -> None:
+        if before.store is None and before.run.suite == self.run.suite and before.run.id != self.run.id:
+            self.earlier = before.earlier | {row.case_id: (before.run.id, row) for row in before.rows if row.verdict}
 
     @property
     def live(self) -> bool:
@@ -57,6 +67,10 @@ class RunView:
                 self._verdicts[self.rows[index].verdict] -= 1
                 self._verdicts[row.verdict] += 1
                 self.rows[index] = row
+                if earlier := self.earlier.get(row.case_id):
+                    flip = (earlier[1].verdict, row.verdict)
+                    self.fixed += [row.case_id] * (flip == (Verdict.FAIL, Verdict.PASS))
+                    self.broke += [row.case_id] * (flip == (Verdict.PASS, Verdict.FAIL))
                 self.running.pop(row.position, None)
                 self.touched.add(row.position)
             case events.Spent():

@@ -16,7 +16,7 @@ from smithers_tui.text.lines import line, literal
 from smithers_tui.text.units import money
 from smithers_tui.tui.dialogs import Confirm, Picker
 from smithers_tui.tui.run_view import RunView
-from smithers_tui.tui.workbench import SELECTION, Flags
+from smithers_tui.tui.workbench import SELECTION, Flags, lasting
 
 if TYPE_CHECKING:
     from smithers_tui.tui.app import SmithersApp
@@ -32,7 +32,7 @@ class SuiteActions:
         return {**self._chosen.get(suite, self._app.launch.flags), "suite": suite, "cases": cases}
 
     def choose(self, flags: Flags) -> None:
-        self._chosen[flags["suite"]] = {name: value for name, value in flags.items() if name != "run_label"}
+        self._chosen[flags["suite"]] = lasting(flags)
 
     def start(self, flags: Flags, *, watch: bool = False, ask: bool = True) -> None:
         """Settles the workflow and asks about a large cost, then runs or watches on the Run screen."""

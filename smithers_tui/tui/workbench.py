@@ -3,20 +3,23 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from smithers_tui.engine.errors import InvalidInput, SmithersError, Stopped
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
-from smithers_tui.engine.store.suite_runs import State, SuiteRun
+from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
 from smithers_tui.engine.suite import events
 from smithers_tui.engine.suite.execution import Agenda, execute, fresh_agenda
 from smithers_tui.engine.suite.plan import Plan, make_plan
-from smithers_tui.engine.suite.resuming import agenda_of
 from smithers_tui.engine.triage.watch import Broken, Notice, Paused, Round, Watch
 from smithers_tui.text.units import money
 from smithers_tui.tui.backstage import Backstage, Errand, Post
 from smithers_tui.tui.run_view import RunView
+
+if TYPE_CHECKING:
+    from smithers_tui.engine.compare.gate import Gate
 
 Flags = dict[str, Any]
 SELECTION = ("case", "tag", "only_failed", "sample", "max_cases", "run_label")
@@ -25,6 +28,11 @@ SELECTION = ("case", "tag", "only_failed", "sample", "max_cases", "run_label")
 def only(flags: Flags, cases: list[str]) -> Flags:
     """The same flags, for just these cases."""
     return {name: value for name, value in flags.items() if name not in (*SELECTION, "report")} | {"case": tuple(cases)}
+
+
+def lasting(flags: Flags) -> Flags:
+    """Without those that belong to one run only."""
+    return {name: value for name, value in flags.items() if name not in ("run_label", "resume")}
 
 
 class Workbench:
@@ -41,6 +49,7 @@ class Workbench:
         self.view: RunView | None = None
         self.problem: str | None = None
         self.round: Round | None = None
+        self.gate: Gate | None = None
         self.watching = False
         self.starting = False
         self._backstage = backstage
@@ -69,28 +78,31 @@ class Workbench:
             view = self._live
         if self.view is None or self.view.run.id != view.run.id or view.store:
             self.stop_watching()
-            self.problem, self.round = None, None
+            self.problem, self.round, self.gate = None, None, None
         self.view, self.flags = view, flags
         self._changed()
 
     def run(self, flags: Flags, cases: list[str] | None = None, agenda: Callable[[Plan], Agenda] | None = None) -> None:
-        """Run the suite, or just `cases` beside the results that are on screen."""
+        """Run the suite as `smithers eval` would, or just `cases` beside the results that are on screen."""
         beside = list(self.view.rows) if self.view and cases and self.view.store is None else None
 
         def work(supervisor: Supervisor) -> None:
+            from smithers_tui.exports.api import evaluate_and_export
+
             plan = make_plan(self.project, only(flags, cases) if cases else flags, supervisor)
-            execute(plan, supervisor, self._hear, agenda(plan) if agenda else fresh_agenda(plan, beside))
+            if cases:
+                execute(plan, supervisor, self._hear, agenda(plan) if agenda else fresh_agenda(plan, beside))
+            elif gate := evaluate_and_export(plan, supervisor, self._hear).baseline:
+                self._post(partial(setattr, self, "gate", gate))
 
         self.occupy(work, self._failed)
         if self.flags.get("suite") != flags.get("suite"):
             self.view, self.watching = None, False
-        self.flags, self.problem, self.round, self.starting = flags, None, None, True
+        self.flags, self.problem, self.round, self.gate, self.starting = lasting(flags), None, None, None, True
         self._changed()
 
     def resume(self, flags: Flags, run: SuiteRun) -> None:
-        self.run(
-            {"suite": run.suite, "cases": flags["cases"], "resume": True, "run_label": run.label}, agenda=agenda_of
-        )
+        self.run({"suite": run.suite, "cases": flags["cases"], "resume": True, "run_label": run.label})
         self.flags = flags
 
     def occupy(self, work: Callable[[Supervisor], object], done: Callable[[Exception | None], object]) -> None:
@@ -142,9 +154,11 @@ class Workbench:
         """From the run on screen if it is this suite's, else with a first full run."""
         if self.busy and flags.get("suite") != self.flags.get("suite"):
             raise InvalidInput("A run of another suite is under way. x stops it.")
-        if self.view and (self.view.store or self.view.run.suite != flags.get("suite")):
+        if self.view and self.view.store:
+            raise InvalidInput("A report cannot be watched. R runs its suite here first.")
+        if self.view and self.view.run.suite != flags.get("suite"):
             self.view = None
-        self.flags, self.watching, self.problem = flags, True, None
+        self.flags, self.watching, self.problem, self.gate = lasting(flags), True, None, None
         if not self.busy:
             self._start_watch()
         self._changed()
@@ -196,7 +210,9 @@ class Workbench:
             event = self._heard.popleft()
             if isinstance(event, events.SuiteStarted):
                 self._live = RunView(event.run, event.rows)
-                if self.starting or self.watching:
+                if (self.starting or self.watching) and event.run.kind != Kind.TRIAL:
+                    if self.view:
+                        self._live.follow_on(self.view)
                     self.view, self.starting, self.problem, self.round = self._live, False, None, None
             elif isinstance(event, Notice):
                 self._notice(event)

@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from itertools import chain
 from typing import Any, Protocol
 
 from smithers_tui.engine.errors import Stopped
@@ -68,6 +69,7 @@ class Batch:
     def __init__(
         self, supervisor: Supervisor, ledger: Ledger, settings: RunSettings, size: int = 1, workers: int | None = None
     ) -> None:
+        self._supervisor = supervisor
         self._stop = supervisor.stop
         self._ledger = ledger
         self._settings = settings
@@ -85,6 +87,7 @@ class Batch:
         self._deadlines: dict[int, float] = {}
         self._suspects: deque[tuple[Job, int]] = deque()
         self._solo_tries: dict[int, int] = {}
+        self._restarted: set[int] = set()
         self._checked_at = 0.0
 
     def run(self) -> bool:
@@ -211,6 +214,9 @@ class Batch:
 
     def _recover(self, runner: Runner) -> None:
         """After a runner has died, or has missed a deadline and must."""
+        if self._supervisor.lost(runner):
+            self._start_over(runner)
+            return
         fault = None
         if runner.closed and runner.keys:
             remedy = "Look for os._exit, a crash in native code, or too much memory, in the task that was running."
@@ -222,4 +228,21 @@ class Batch:
             if len(held) == 1 and (tries or runner.served == 1):
                 self._abandon(job, fault)
             else:
-                self._suspect(job, tries, resume=True)
+                # On a cluster the next runner may be on another machine, without the run's scratch files.
+                self._suspect(job, tries, resume=not self._supervisor.cluster)
+
+    def _start_over(self, runner: Runner) -> None:
+        """After the loss of a cluster's worker. Only a job that loses a second one is suspected of causing it."""
+        held = [self._release(runner, key) for key in sorted(runner.keys)]
+        self._crew.drop(runner)
+        fresh = []
+        for job, tries in held:
+            if tries >= MAX_SOLO_TRIES:
+                remedy = "Look in the workers' logs for why they ended, such as too much memory."
+                self._abandon(job, Fault("WORKER_LOST", "every worker that ran this case was lost", remedy))
+            elif tries or job.spec.key in self._restarted:
+                self._suspect(job, tries, resume=False)
+            else:
+                fresh.append(self._ledger.again(job, resume=False))
+        self._restarted.update(job.spec.key for job in fresh)
+        self._pending, self._exhausted = chain(fresh, self._pending), False

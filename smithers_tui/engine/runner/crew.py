@@ -36,9 +36,9 @@ class Crew:
         self._wanted = workers or 1
         self._most = workers or cores()
         self._ready: list[Runner] = []
-        if supervisor.runner:
-            self._adopt(supervisor.runner)
-        supervisor.runner = None
+        for runner in filter(None, (supervisor.runner, *supervisor.spares)):
+            self._adopt(runner)
+        supervisor.runner, supervisor.spares = None, []
 
     def _adopt(self, runner: Runner) -> None:
         if runner not in self.runners:

@@ -4,14 +4,14 @@ import signal
 from contextlib import suppress
 from typing import Any
 
-from smithers_tui.engine.runner.nursery import Nursery
 from smithers_tui.engine.runner.protocol import PID, Decoder, Load, encode
+from smithers_tui.engine.runner.source import RunnerSource
 
 
 class Runner:
     """`keys` are the runs that it holds. A `retiring` one gets no more: it may harbour a task that never ended."""
 
-    def __init__(self, nursery: Nursery, request: Load) -> None:
+    def __init__(self, nursery: RunnerSource, request: Load) -> None:
         self._nursery = nursery
         self._socket = nursery.fork()
         self._socket.setblocking(False)

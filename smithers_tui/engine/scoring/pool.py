@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, Self
 
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.runner.handle import Runner
-from smithers_tui.engine.runner.nursery import Nursery
 from smithers_tui.engine.runner.protocol import Answers, Begin, Charged, Invoke, Load, Permit
+from smithers_tui.engine.runner.source import RunnerSource
 from smithers_tui.engine.runner.supervisor import POLL_SECONDS, Supervisor
 from smithers_tui.engine.scoring import in_runner
 from smithers_tui.engine.scoring.records import Done, Material, Result, Source, Tally, Work
@@ -79,7 +79,7 @@ class Pool:
     """For one thread, which calls `turn` while it is `busy`. `turn` may raise `Stopped` once `stop` is set."""
 
     def __init__(
-        self, store: Store, nursery: Nursery, request: Load, budget: Budget, source: Source, stop: Event
+        self, store: Store, nursery: RunnerSource, request: Load, budget: Budget, source: Source, stop: Event
     ) -> None:
         self.tally = Tally()
         self._store = store

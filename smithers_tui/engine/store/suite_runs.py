@@ -94,8 +94,11 @@ def _values(run: SuiteRun) -> list[Any]:
 
 
 def add_suite_run(store: Store, run: SuiteRun) -> SuiteRun:
+    # Trials count down from -1, so that the runs that people see are numbered without gaps.
+    following = "min(number) - 1" if run.kind == Kind.TRIAL else "max(number) + 1"
     (number,) = store.execute(
-        "select coalesce(max(number), 0) + 1 from suite_runs where suite = ?", (run.suite,)
+        f"select {following} from (select 0 as number union all select number from suite_runs where suite = ?)",
+        (run.suite,),
     ).fetchone()
     values = _values(run := replace(run, number=number))
     columns = f"{', '.join(_PLAIN)}, tally_json, spend_json"

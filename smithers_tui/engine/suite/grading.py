@@ -115,7 +115,7 @@ def _explain(failed: Assertion, outcome: Outcome) -> tuple[str, str]:
         return (f"{where} is {dumps(first.actual)}",) * 2
     if outcome.error:
         text = f"{outcome.error.node}: {outcome.error.text}" if outcome.error.node else outcome.error.text
-        return text, re.sub(r"\d+", "#", text)
+        return text, re.sub(r"\d+", "#", masked(text))
     return (f"{outcome.status}, not {failed.expected}" if failed.name == "status" else f"{failed.name} failed",) * 2
 
 

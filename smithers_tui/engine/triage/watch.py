@@ -152,7 +152,7 @@ class Watch:
 
     def _round(self, cause: str) -> None:
         try:
-            plan = make_plan(self._project, self._flags, self._supervisor, earlier=self._plan)
+            plan = make_plan(self._project, self._flags, self._supervisor, earlier=self._plan, watching=True)
         except Stopped:
             return
         except InvalidInput as error:

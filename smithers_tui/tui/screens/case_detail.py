@@ -1,6 +1,7 @@
 """The Run screen's detail: one case, read from the store only when the cursor is on it."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -76,6 +77,10 @@ class CaseDetail:
         if result is None:
             waiting = "QUEUED" if self.view.live else "This case did not finish. r runs it."
             lines = [line(("RUN", "run") if self.row.position in self.view.running else (waiting, "dim"))]
+            if (earlier := self.view.earlier.get(self.row.case_id)) and (
+                last := results.case_result(self.store, earlier[0], earlier[1].position)
+            ):
+                lines += [line(("Its last result:", "dim")), BLANK, *result_lines(last, passing_last=True)]
         else:
             verdict = line((headline(result), "bold"), lead=[badge(self.row.verdict)])
             lines = [verdict, BLANK, *result_lines(result, passing_last=True)]
@@ -141,18 +146,23 @@ def input_lines(given: object) -> list[Line]:
     ]
 
 
+def input_gist(store: Store, digest: str) -> str:
+    given = json.loads(results.case_source(store, digest)).get("input") or {}
+    return "  ".join(
+        " ".join(v[:200].split()) if isinstance(v, str) else brief(v, 200) for v in list(given.values())[:3]
+    )
+
+
 def group_lines(store: Store, group: Group) -> list[Line]:
-    """What the cases of a group were given and what they expected, to show what they have in common."""
-    lines = [
-        line((group.cause, "bold"), lead=[badge(group.verdict)]),
-        line((plural(len(group.rows), "case"), "dim"), indent=6),
-        BLANK,
-    ]
+    """A group's inputs, sorted under what they expected, commonest first."""
+    by_expected: dict[str, list[Row]] = defaultdict(list)
     for row in group.rows[:GROUP_SAMPLE]:
-        given = json.loads(results.case_source(store, row.digest)).get("input") or {}
         grade = Grade.from_json(json.loads(results.grade_json(store, row.grade_id))) if row.grade_id else None
-        wanted = [d.expected for assertion in (grade.assertions if grade else ()) for d in assertion.differences][:1]
-        expected: list[Span] = [(f"  expected {brief(value, 60)}", "minus") for value in wanted if value is not MISSING]
-        lines.append(line((row.case_id, "key"), *expected))
-        lines += [line(brief(value, 200), indent=2) for value in list(given.values())[:2]]
+        wanted = [d.expected for assertion in (grade.assertions if grade else ()) for d in assertion.differences]
+        by_expected[brief(wanted[0], 60) if wanted and wanted[0] is not MISSING else ""].append(row)
+    size = plural(len(group.rows), "case") + f", of which the first {GROUP_SAMPLE}" * (len(group.rows) > GROUP_SAMPLE)
+    lines = [line((group.cause, "bold"), lead=[badge(group.verdict)]), line((size, "dim"), indent=6)]
+    for expected, rows in sorted(by_expected.items(), key=lambda item: -len(item[1])):
+        lines += [BLANK, line((f"{len(rows)} expected ", "dim"), (expected, "minus"))] if expected else [BLANK]
+        lines += [line(input_gist(store, row.digest), indent=2, lead=[(f"{row.case_id}  ", "key")]) for row in rows]
     return lines

@@ -1,8 +1,9 @@
 """The Run screen's list: which cases it holds, in what order, and how a row looks."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
-from smithers_tui.engine.suite.results import Row
+from smithers_tui.engine.suite.results import Row, Verdict
 from smithers_tui.engine.triage.grouping import Group, by_cause, filtered
 from smithers_tui.text.lines import Span
 from smithers_tui.text.results import WORDS
@@ -19,11 +20,12 @@ class CaseList:
     """Items are indexes into the view's rows, or the headings of groups.
 
     While the filter stands, a row that was listed stays listed and groups keep their order, so that a
-    result arriving never pulls the list from under the cursor.
+    result arriving never pulls the list from under the cursor. `gist` gives a few words of a case's input, by digest.
     """
 
-    def __init__(self, view: RunView) -> None:
+    def __init__(self, view: RunView, gist: Callable[[str], str]) -> None:
         self.view = view
+        self._gist = lru_cache(maxsize=512)(gist)
         self.items: Sequence[int | Group] = range(len(view.rows))
         self._listed: dict[str, tuple[str, str | None]] = {}
         self._groups: list[tuple[str, str | None]] = []
@@ -91,13 +93,13 @@ class CaseList:
     def _header(self, width: int) -> str:
         name, why = self._widths(width)
         figures = "PASS".rjust(PASSES) * self._repeated + "JUDGE".rjust(JUDGE) * self._judged + "TIME".rjust(TIME)
-        return f"{'STATE':<{STATE}}{'CASE':<{name}}{figures}{'  WHY' * bool(why)}"
+        return f"{'STATE':<{STATE}}{'CASE':<{name}}{figures}{('  INPUT' if self._groups else '  WHY') * bool(why)}"
 
     def draw(self, index: int, width: int) -> list[Span]:
         if group := self.group(index):
-            still = sum(row.red for row in group.rows)
-            count = f"{still}×" if still == len(group.rows) else f"{still}/{len(group.rows)}"
-            return [(f"{count} ", WORDS[group.verdict][1]), (group.cause, "bold")]
+            fixed = sum(row.verdict == Verdict.PASS for row in group.rows)
+            count = f"{fixed} of {len(group.rows)} fixed:" if fixed else f"{len(group.rows)}×"
+            return [(f"{count} ", WORDS[group.verdict][1]), (_shortened(group.cause, width - len(count) - 1), "bold")]
         row = self.row(index)
         if row is None:
             return []
@@ -108,6 +110,8 @@ class CaseList:
         if row.verdict is None:
             return self._unfinished(row, min(name, self._name_width))
         word, role = ("FLAKY", "fail") if row.flaky else WORDS[row.verdict]
+        # Under a heading the reason is known, and what tells the cases apart is their input.
+        said = self._gist(row.digest) if self._groups and why else _shortened(row.why, why - 2)
         passes = f"{row.passes}/{row.repeats}".rjust(PASSES) * self._repeated
         judge = ("" if row.judge_score is None else f"{row.judge_score:.2f}").rjust(JUDGE) * self._judged
         took = "earlier" if row.carried else "reused" if row.reused else duration(row.duration_ms)
@@ -116,17 +120,19 @@ class CaseList:
             *spans,
             (passes + judge, ""),
             (took.rjust(TIME), "dim"),
-            (fit(f"  {_shortened(row.why, why - 2)}", why), "dim"),
+            (fit(f"  {said}", why), "dim"),
         ]
 
     def _unfinished(self, row: Row, name: int) -> list[Span]:
         tasks = self.view.running.get(row.position)
         if tasks is None:
+            earlier = self.view.earlier.get(row.case_id)
+            was = f"was {WORDS[earlier[1].verdict][0]}" if earlier else ""
             word = "QUEUED" if self.view.live else "–"
             return [
                 (word.ljust(STATE), "dim"),
                 (fit(row.case_id, name), "dim"),
-                ("" if self.view.live else "not finished", "dim"),
+                (was if self.view.live else "not finished", "dim"),
             ]
         return [
             ("RUN".ljust(STATE), "run"),

@@ -16,11 +16,12 @@ from smithers_tui.engine.triage.actions import regrade_agenda
 from smithers_tui.text.edits import edit_lines
 from smithers_tui.text.lines import Line, Span, block, line
 from smithers_tui.text.plans import eval_command
+from smithers_tui.tui import outside
 from smithers_tui.tui.dialogs import Confirm, Picker
 from smithers_tui.tui.keys import Key
 from smithers_tui.tui.page import Page
 from smithers_tui.tui.run_view import RunView
-from smithers_tui.tui.screens.case_detail import CaseDetail, group_lines
+from smithers_tui.tui.screens.case_detail import CaseDetail, group_lines, input_gist
 from smithers_tui.tui.screens.case_list import CaseList
 from smithers_tui.tui.screens.run_status import banner_lines, status_items
 from smithers_tui.tui.widgets.bar import Items
@@ -49,6 +50,7 @@ class RunPage(Page):
             "continue",
             "Continue a stopped run from each case's last finished task, and retry its inconclusive cases",
         ),
+        Key("E", "edit_prompt", "Open $EDITOR at the prompt that the failure points to"),
         Key("A", "mark(True)", "Agree with the judge's verdict, or take that mark back"),
         Key("D", "mark(False)", "Disagree with the judge's verdict, or take that mark back"),
         Key("u", "undo", "Undo the last accept"),
@@ -146,7 +148,7 @@ class RunPage(Page):
     def bench_changed(self) -> None:
         view, before = self.bench.view, self.row
         if view is None or self.cases is None or self.cases.view.run.suite != view.run.suite:
-            self.cases = CaseList(view) if view else None
+            self.cases = CaseList(view, lambda digest: input_gist(self.store, digest)) if view else None
             self._arrange(afresh=True)
         elif view is not self.cases.view:
             self.cases.take(view)
@@ -221,7 +223,7 @@ class RunPage(Page):
     def detail_title(self) -> str:
         row = self.row
         self.detail.border_subtitle = f"line {row.line}" if row and row.line else ""
-        return row.case_id if row else ""
+        return row.case_id if row else "What these cases have in common" * bool(self.rows.count)
 
     def detail_lines(self, width: int, *, fold: bool = True) -> Sequence[Line]:
         if self.cases is None:
@@ -235,9 +237,24 @@ class RunPage(Page):
         if (place := re.match(r"(.+?):(\d+): ", self.bench.problem or "")) and (root / place[1]).is_file():
             return root / place[1], int(place[2])
         if self.TABS[self.tab] == "Tasks":
-            task = self.case.suspect()
-            return Path(task.path), task.line
+            return self._prompt_location()
         return self.case.case_location(root)
+
+    def _prompt_location(self) -> tuple[Path, int]:
+        task = self._telling_case().suspect()
+        return Path(task.path), task.line
+
+    def _telling_case(self) -> CaseDetail:
+        """The selected case, or the first of the selected group."""
+        group = self.cases.group(self.rows.cursor) if self.cases else None
+        return CaseDetail(self.store, self.view, group.rows[0]) if group else self.case
+
+    def action_edit_prompt(self) -> None:
+        outside.edit(self.app, *self._prompt_location())
+
+    @property
+    def has_tabs(self) -> bool:
+        return self.row is not None
 
     def command(self) -> str:
         self.view  # noqa: B018 - raises if no run is open
@@ -245,7 +262,7 @@ class RunPage(Page):
         return eval_command(self.smithers.project, only(self.bench.flags, [row.case_id]) if row else self.bench.flags)
 
     def rerun(self, cases: list[str] | None) -> None:
-        flags = {name: value for name, value in self.bench.flags.items() if name != "run_label"}
+        flags = self.bench.flags
         self.smithers.suites.if_affordable(flags, cases and len(cases), partial(self.bench.run, flags, cases))  # type: ignore[arg-type]
 
     def action_rerun(self) -> None:
@@ -278,7 +295,7 @@ class RunPage(Page):
         if self.bench.watching:
             self.bench.stop_watching()
         elif self.bench.flags:
-            self.bench.watch({name: value for name, value in self.bench.flags.items() if name != "run_label"})
+            self.bench.watch(self.bench.flags)
         else:
             raise InvalidInput("No run is open. Pick a suite on screen 1.")
 
@@ -331,7 +348,7 @@ class RunPage(Page):
     def action_try(self) -> None:
         from smithers_tui.tui.screens.try_prompt import TryPrompt
 
-        case = self.case
+        case = self._telling_case()
         suspect, tasks = case.suspect(), case.agent_tasks
 
         def edit(index: int) -> None:

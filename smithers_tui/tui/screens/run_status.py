@@ -2,6 +2,7 @@
 
 from smithers_tui.engine.store.suite_runs import Kind, State
 from smithers_tui.engine.workflow.records import now_ms
+from smithers_tui.text.comparisons import gate_lines
 from smithers_tui.text.exit_codes import for_verdict
 from smithers_tui.text.lines import Line, Span, block, line
 from smithers_tui.text.results import tally_spans
@@ -12,6 +13,7 @@ from smithers_tui.tui.widgets.bar import Item, Items
 from smithers_tui.tui.workbench import Workbench
 
 MAX_PROBLEM_LINES = 4
+DOT: Span = (" · ", "dim")
 
 
 def status_items(bench: Workbench, width: int) -> Items:
@@ -40,10 +42,16 @@ def banner_lines(bench: Workbench) -> list[Line]:
     if bench.problem:
         first, *rest = block(bench.problem)[:MAX_PROBLEM_LINES]
         return [line(*first.spans, lead=[("ERROR ", "fail")]), *(line(*item.spans, indent=6) for item in rest)]
-    run, dot = view.run, (" · ", "dim")
+    run = view.run
     spans: list[Span]
     if bench.starting:
         spans = [("Loading the workflow…", "dim")]
+    elif view.live and (view.fixed or view.broke):
+        spans = [
+            (f"{run.cause}: " * bool(run.cause), "accent"),
+            *flip_spans(view.fixed, view.broke, most=2),
+            (" so far", "dim"),
+        ]
     elif view.live:
         notes = [run.cause] if run.cause else run.workflow.notes
         spans = [(notes[0] if notes else f"Running on {', '.join(run.workflow.models) or 'no model'}", "dim")]
@@ -52,12 +60,16 @@ def banner_lines(bench: Workbench) -> list[Line]:
             (run.state.upper(), "incon"),
             (f" Finished work is kept. {'C continues' if run.kind == Kind.EVAL else 'f runs the rest'}.", "dim"),
         ]
+    elif bench.gate:
+        verdict, code = gate_lines(bench.gate)[-1], for_verdict(bench.gate.verdict)
+        spans = [(f"exit {code.value}", "bold"), (": ", ""), *verdict.spans]
     elif bench.round and run.cause:
-        paid: list[Span] = [dot, (f"watch: {spent(bench.round.spent)}", "dim")]  # type: ignore[list-item]
-        spans = [(f"{run.cause}: ", "accent"), *flip_spans(bench.round, most=2), *paid]
+        paid: list[Span] = [DOT, (f"watch: {spent(bench.round.spent)}", "dim")]
+        spans = [(f"{run.cause}: ", "accent"), *flip_spans(bench.round.fixed, bench.round.broke, most=2), *paid]
     else:
         code = for_verdict(run.tally.verdict)
         did = f"{run.cause or 'reran ' + plural(view.chosen, 'case')}: " if view.chosen < len(view.rows) else ""
-        spans = [(did, "accent"), (f"exit {code.value}", "bold"), dot, (pass_rate(view.tally), "")]  # type: ignore[list-item]
-        spans += [dot, (run.report_path, "dim")] if run.report_path else []  # type: ignore[list-item]
+        spans = [(did, "accent"), (f"exit {code.value}", "bold"), DOT, (pass_rate(view.tally), "")]
+        spans += [DOT, *flip_spans(view.fixed, view.broke, most=1)] if view.fixed or view.broke else []
+        spans += [DOT, (run.report_path, "dim")] if run.report_path else []
     return [Line(tuple(spans), clip=True)]

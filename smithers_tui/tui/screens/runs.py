@@ -132,8 +132,9 @@ class RunsPage(Page):
 
     def draw_status(self, width: int) -> Items:
         waits = [wait for entry in self.entries if entry.suite_run is None for wait in entry.waits[:1]]
+        oldest = age(max((now_ms() - wait.since_ms for wait in waits), default=0))
         spans: list[Span] = [(f"{len(waits)} waiting  ", "incon" if waits else "dim")]
-        spans += [(f"oldest {age(now_ms() - min(wait.since_ms for wait in waits))}  ", "dim")] if waits else []
+        spans += [(f"oldest {oldest}  ", "dim")] if oldest != "now" else []
         return [Item(spans), Item([(plural(len(self.entries), "run"), "dim")])], []
 
     def detail_title(self) -> str:

@@ -84,10 +84,7 @@ class TryPrompt(ModalScreen[None], Moving[None]):
             return [
                 Item([(" Try a prompt", "bold"), ("  earlier tasks are replayed, and no file is changed", "dim")])
             ], []
-        flips = [
-            (self._before[row.case_id].verdict, row.verdict) for row in self.trial.rows if row.case_id in self._before
-        ]
-        fixed, broke = flips.count((Verdict.FAIL, Verdict.PASS)), flips.count((Verdict.PASS, Verdict.FAIL))
+        fixed, broke = len(self.trial.fixed), len(self.trial.broke)
         tally = self.trial.tally
         spans = [(f" {'Trying' if self.running else 'Tried'} {tally.done}/{tally.total}  ", "bold")]
         spans += [(f"{fixed} fixed  ", "pass" if fixed else "dim"), (f"{broke} broke  " * bool(broke), "fail")]
@@ -168,6 +165,7 @@ class TryPrompt(ModalScreen[None], Moving[None]):
         for event in batch:
             if isinstance(event, events.SuiteStarted):
                 self.trial = RunView(event.run, event.rows)
+                self.trial.follow_on(self._view)
             elif self.trial:
                 self.trial.apply(event)
         if self.is_attached and not all(isinstance(e, events.TaskRunning | events.TaskEnded) for e in batch):

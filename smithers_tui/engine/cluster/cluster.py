@@ -68,7 +68,8 @@ class Cluster:
 
     @property
     def usable(self) -> bool:
-        return self._members.connected and self._thread.is_alive()
+        """If not, a new connection gives every worker another chance."""
+        return self._members.sound and self._thread.is_alive()
 
     @property
     def size(self) -> int:

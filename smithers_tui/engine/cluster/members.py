@@ -14,8 +14,10 @@ from smithers_tui.engine.errors import InvalidInput, SmithersError
 
 ROLL_CALL_SECONDS = 0.25
 VACANT_SECONDS = 20.0
+UNFIT_SECONDS = 3.0
 ANSWER_SECONDS = 30.0
 SET_UP_SECONDS = 100.0
+_KEPT = "Any cases that have finished are kept: add --resume to continue."
 
 
 class WorkerLost(Exception):
@@ -45,12 +47,15 @@ class Member:
 
     async def _new_host(self) -> Any:
         key = f"smithers-{os.urandom(8).hex()}"
-        future = self._client.submit(Host, version("smithers-tui"), key=key, actor=True, workers=[self.address])
-        return await future
+        # The actor lives as long as its future does.
+        self._future = self._client.submit(Host, version("smithers-tui"), key=key, actor=True, workers=[self.address])
+        with self._client.as_current():
+            return await self._future
 
     async def call(self, method: str, *arguments: Any, seconds: float = ANSWER_SECONDS) -> Any:
         async def ask() -> Any:
-            return await getattr(self._host, method)(*arguments)
+            with self._client.as_current():
+                return await getattr(self._host, method)(*arguments)
 
         return await self._answer(ask(), seconds)
 
@@ -82,6 +87,10 @@ class Members:
     @property
     def living(self) -> list[Member]:
         return [member for member in list(self._members.values()) if not member.gone.is_set()]
+
+    @property
+    def sound(self) -> bool:
+        return self.connected and len(self.living) == len(self._members)
 
     async def connect(self, seconds: float) -> None:
         try:
@@ -115,15 +124,15 @@ class Members:
 
     async def least_busy(self) -> Member:
         """Waits a while if there is none, since Dask may be restarting one."""
-        deadline = time.monotonic() + VACANT_SECONDS
+        began = time.monotonic()
         while not (living := self.living):
             if not self.connected:
-                raise SmithersError(f"The Dask scheduler at {self.address} no longer answers.")
-            if time.monotonic() > deadline:
+                raise SmithersError(f"The Dask scheduler at {self.address} no longer answers. {_KEPT}")
+            if time.monotonic() - began > (UNFIT_SECONDS if self._members else VACANT_SECONDS):
                 why = f" The last one failed, {self.problem}." if self.problem else ""
                 raise SmithersError(
                     f"The Dask cluster at {self.address} has no worker that can run cases.{why} "
-                    f"Start one with `dask worker {self.address}`, where smithers-tui is installed."
+                    f"Start one with `dask worker {self.address}`, where smithers-tui is installed. {_KEPT}"
                 )
             await asyncio.sleep(ROLL_CALL_SECONDS)
         return min(living, key=lambda member: member.runners)

@@ -1,0 +1,136 @@
+"""Deletes old runs, and never one that something kept, waiting or under way still needs."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from smithers_tui.engine.jsontext import dumps
+from smithers_tui.engine.store import real_runs, suite_runs
+from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.store.runs import RUNNING
+
+_LISTED = "(select value from json_each(?))"
+_DOOMED_RUNS = f"(select key from runs where suite_run in {_LISTED} or key in {_LISTED})"
+_POINTED_AT = f"""
+    select origin from results where suite_run in {_LISTED} and origin is not null
+    union select grades.suite_run from results join grades on grades.id = grade_id where results.suite_run in {_LISTED}
+    union select runs.suite_run from results join runs on key = run_key where results.suite_run in {_LISTED}
+    union select runs.suite_run from grades join runs on key = run_key where grades.suite_run in {_LISTED}
+"""
+
+
+class Pruned(NamedTuple):
+    """`suite_runs` are numbers, by suite, and `real_runs` counts, by workflow. `busy` suites were left alone."""
+
+    suite_runs: dict[str, list[int]]
+    real_runs: dict[str, int]
+    case_runs: int
+    scores: int
+    busy: list[str]
+    bytes_before: int
+    bytes_after: int
+
+    def to_json(self) -> dict[str, Any]:
+        names = ("suiteRuns", "realRuns", "caseRuns", "scores", "busySuites", "bytesBefore", "bytesAfter")
+        return dict(zip(names, self, strict=True))
+
+
+def prune(store: Store, keep: int, keep_real: int, *, dry_run: bool) -> Pruned:
+    """Keeps the latest `keep` runs of each suite and kind, and the latest `keep_real` real runs of each workflow."""
+    before = _size(store)
+    with store.writing():
+        busy = _busy_suites(store)
+        old, real = _old_suite_runs(store, keep, busy), _old_real_runs(store, keep_real)
+        doomed = (dumps(old), dumps(real))
+        numbers: dict[str, list[int]] = {}
+        for suite, number in store.execute(
+            f"select suite, number from suite_runs where id in {_LISTED} order by 1, 2", doomed[:1]
+        ):
+            numbers.setdefault(suite, []).append(number)
+        by_workflow = f"select workflow_path, count(*) from runs where key in {_LISTED} group by 1"
+        scored = f"select run_id from runs where key in {_DOOMED_RUNS}"
+        pruned = Pruned(
+            numbers,
+            dict(store.execute(by_workflow, doomed[1:])),
+            _column(store, f"select count(*) from runs where suite_run in {_LISTED}", doomed[0])[0],
+            _column(store, f"select count(*) from _smithers_scorers where run_id in ({scored})", *doomed)[0],
+            sorted(busy),
+            before,
+            before,
+        )
+        if dry_run:
+            return pruned
+        _delete(store, *doomed)
+    # Rewriting the file would hold up whatever is running, which will use the freed pages anyway.
+    if not busy and not _is_driving(store) and _column(store, "pragma freelist_count")[0]:
+        store.execute("vacuum")
+        store.execute("pragma wal_checkpoint(truncate)")
+    return pruned._replace(bytes_after=_size(store))
+
+
+def _column(store: Store, query: str, *parameters: Any) -> list[Any]:
+    return [value for (value,) in store.execute(query, parameters)]
+
+
+def _size(store: Store) -> int:
+    files = (store.path, store.path.with_name(f"{store.path.name}-wal"))
+    return sum(path.stat().st_size for path in files if path.exists())
+
+
+def _busy_suites(store: Store) -> set[str]:
+    """A run or an optimization under way may yet draw on any earlier run of its suite."""
+    locks = store.execute(
+        "select 'suite-run-' || id, suite from suite_runs union all select id, suite from optimizations"
+    )
+    return {suite for lock, suite in locks.fetchall() if store.is_owned(lock)}
+
+
+def _is_driving(store: Store) -> bool:
+    keys = _column(store, "select key from runs where suite_run is null and status = ?", RUNNING)
+    return any(real_runs.by_key(store, key).status == RUNNING for key in keys)
+
+
+def _old_suite_runs(store: Store, keep: int, busy: Collection[str]) -> list[int]:
+    spared = f"""
+        select id from (select id, rank() over (partition by suite, kind order by id desc) as age from suite_runs)
+        where age <= ?
+        union select id from suite_runs where suite in {_LISTED}
+        union select suite_run from baselines
+        union select suite_run from optimization_trials where optimization in (
+            select id from optimizations
+            where rowid in (select max(rowid) from optimizations where searching group by suite)
+        )
+    """
+    kept = set(_column(store, spared, keep, dumps(list(busy))))
+    suites = _column(store, "select distinct suite from suite_runs")
+    kept |= {run.id for suite in suites if (run := suite_runs.resumable(store, suite, None))}
+    added = set(kept)
+    while added:
+        added = set(_column(store, _POINTED_AT, *[dumps(list(added))] * 4)) - kept - {None}
+        kept |= added
+    return [run for run in _column(store, "select id from suite_runs") if run not in kept]
+
+
+def _old_real_runs(store: Store, keep: int) -> list[int]:
+    """Newest first, so that a run is known to be kept before the one that it continues is met."""
+    query = """
+        select key, rank() over (partition by workflow_path order by key desc) from runs
+        where suite_run is null order by key desc
+    """
+    old, needed = [], set[int | None]()
+    for key, age in store.execute(query).fetchall():
+        run = real_runs.by_key(store, key)
+        if age <= keep or run.resumable or key in needed or store.is_owned(run.lock):
+            needed.add(run.continues)
+        else:
+            old.append(key)
+    return old
+
+
+def _delete(store: Store, old: str, real: str) -> None:
+    """A trigger takes each run's scores with it."""
+    for table in ("results", "grades", "shards", "optimization_trials"):
+        store.execute(f"delete from {table} where suite_run in {_LISTED}", (old,))
+    for table, column in (("attempts", "run_key"), ("answers", "run_key"), ("runs", "key")):
+        store.execute(f"delete from {table} where {column} in {_DOOMED_RUNS}", (old, real))
+    store.execute(f"delete from suite_runs where id in {_LISTED}", (old,))
+    store.execute("delete from cases where digest not in (select digest from results)")

@@ -37,10 +37,6 @@ def hold_at(world, reflection):
     return held, go
 
 
-async def idle(ui):
-    await ui.until(lambda: not ui.page.work.doing)
-
-
 async def accept(ui, key, title):
     await ui.press(key)
     await ui.until(title)
@@ -60,7 +56,7 @@ async def test_the_example_is_optimized_reviewed_applied_and_undone(project):
         await ui.press("enter")
         await ui.until("APPLIED")
         assert "above $500" in project.read("evals/prompts/decide.md")
-        await idle(ui)
+        await ui.until(lambda: not ui.page.work.doing)
         await ui.press("u")
         await ui.until(lambda: "Put back" in ui.said)
         assert project.read("evals/prompts/decide.md") == before and "APPLIED" not in ui.text
@@ -159,6 +155,18 @@ async def test_any_artifact_opens_and_its_text_stays_text(project):
         await ui.until(lambda: "no Python file" in ui.said)
         await ui.press("shift+tab", "j", "a", "r", "e", "u", "space")
         assert "UNREADABLE" in ui.text and "not valid JSON" in ui.said
+
+
+async def test_the_review_can_be_drawn_the_moment_that_another_artifact_is_picked(project):
+    copy_example(project.root)
+    project.cli("optimize", "-p", "heuristic")
+    foreign_artifact(project)
+    async with tui() as ui:
+        await ui.press("4")
+        for index in (1, 0):
+            ui.page.artifacts.go(index)
+            assert all(ui.page.draw_row(row, 40) for row in range(ui.page.rows.count))
+            await ui.until(ui.page.filed[index].artifact.suite_id or "frozen")
 
 
 @sizes

@@ -28,6 +28,7 @@ from smithers_tui.engine.suite.discovery import suite_options
 from smithers_tui.engine.suite.options import PATHS, Count, Names, explain
 from smithers_tui.engine.suite.plan import Plan, make_plan
 from smithers_tui.engine.suite.slugs import default_label
+from smithers_tui.engine.upstream.limits import need_python
 from smithers_tui.engine.workflow.records import Spend
 
 HEURISTIC = "heuristic"
@@ -178,6 +179,7 @@ def plan_optimization(
     inherited = earlier.flags if earlier else _flags_of(draft, project) if draft else {}
     flags, options = _split(inherited | flags | options.model_dump(exclude_unset=True))
     suite = make_plan(project, flags | {"repeat": 1}, supervisor, dry_run=dry_run)
+    need_python(suite.info, "optimize")
     # The prompts in the source are what a patch replaces, whatever artifact the suite usually runs with.
     suite = replace(suite, patches={}, options=suite.options.model_copy(update={"optimization": None}))
     templates = _templates(suite, options)

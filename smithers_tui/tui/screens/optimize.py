@@ -57,6 +57,8 @@ class OptimizePage(Page):
         self.rows = RowList(self.draw_row, id="list")
         self.artifacts = RowList(self._draw_filed, id="artifacts")
         self.filed: list[Filed] = []
+        # Set together with `listed`, since the artifacts' cursor moves a moment before the review is drawn anew.
+        self.current: Filed | None = None
         self.listed: list[Row] = []
         self.split = False
         self._unwritten: list[Filed] = []
@@ -91,10 +93,6 @@ class OptimizePage(Page):
     # What is selected.
 
     @property
-    def current(self) -> Filed | None:
-        return self.filed[self.artifacts.cursor] if self.filed and not self.work.live else None
-
-    @property
     def row(self) -> Row:
         return self.listed[self.rows.cursor] if self.listed else None
 
@@ -126,7 +124,8 @@ class OptimizePage(Page):
         self.refilter(anew=bool(select) or before not in paths)
 
     def refilter(self, *, anew: bool = False) -> None:
-        live, filed, before = self.work.live, self.current, views.row_name(self.row)
+        live, before = self.work.live, views.row_name(self.row)
+        filed = self.current = self.filed[self.artifacts.cursor] if self.filed and not live else None
         at_end = self.rows.cursor >= len(self.listed) - 1
         rows: list[Row] = list(live.progress.candidates) if live else []
         banner: list[Line] = []

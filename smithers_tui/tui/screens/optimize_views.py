@@ -116,7 +116,7 @@ def review_status(filed: Filed, artifact: Artifact, applied: bool, width: int) -
         ]
         items += [[(f"{len(artifact.regressed)} regressed  ", "fail")]] * bool(artifact.regressed)
         items += [[(f"held out {review.score_change(held.baseline, held.optimized)}  " if held else "", "")]]
-        items += [[(f"{len(artifact.fixed)} fixed  ", "plus" if artifact.fixed else "dim")]]
+        items += [[(f"{len(artifact.fixed)} fixed  ", "plus")]] * bool(artifact.fixed)
     return [Item(spans) for spans in items]
 
 

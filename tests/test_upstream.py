@@ -62,6 +62,11 @@ def test_a_long_suite_takes_few_processes(project):
     assert len(ran(project)) == 100 and len({pid for pid, _ in ran(project)}) <= 10
 
 
+def test_an_edit_to_an_import_during_the_run_is_noted(project):
+    assert "edited during this run" not in str(run(project, case("a")).report["notes"])
+    assert "edited during this run" in str(run(project, case("edit")).report["notes"])
+
+
 def test_a_continued_run_is_not_graded_by_its_successor(project):
     assert run(project, case("again")).only["status"] == "continued"
 

@@ -40,6 +40,8 @@ def run(run_id, ticket, error=None):
     emit("NodeStarted", **node)
     with Path("ran.txt").open("a") as ran:
         print(os.getpid(), ticket, file=ran)
+    if ticket == "edit":
+        Path(arguments[1]).with_name("rules.ts").write_text("edited")
     if ticket == "exit":
         os._exit(3)
     if ticket == "terminate":

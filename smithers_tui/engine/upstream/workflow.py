@@ -5,14 +5,17 @@ import time
 from pathlib import Path
 from typing import Any
 
+from smithers_tui.engine.files import file_digest
 from smithers_tui.engine.project import workflow_id
 from smithers_tui.engine.runner.capture import LOG, Log
 from smithers_tui.engine.runner.link import Link
+from smithers_tui.engine.runner.protocol import Imported
 from smithers_tui.engine.upstream.batch import UpstreamBatch
 from smithers_tui.engine.upstream.install import Install
 from smithers_tui.engine.upstream.limits import MAX_CONCURRENCY
 from smithers_tui.engine.upstream.trace import Waiting
-from smithers_tui.engine.workflow.info import TaskInfo, WorkflowInfo
+from smithers_tui.engine.workflow import sources
+from smithers_tui.engine.workflow.info import CHANGED_DURING_RUN, TaskInfo, WorkflowInfo
 from smithers_tui.engine.workflow.records import Outcome
 from smithers_tui.engine.workflow.spec import RunSettings
 
@@ -58,9 +61,16 @@ class UpstreamWorkflow:
             cases = [case for case in self._queue if not case.alone][: concurrency * self._rounds] or self._queue[:1]
             began = time.monotonic()
             outcomes = await UpstreamBatch(cases, settings, concurrency, link).run(self._install, self._path)
+            _tell_edits(link)
             rounds = -(-len(cases) // concurrency)
             self._rounds = max(1, int(rounds * BATCH_SECONDS / (time.monotonic() - began)))
             for case, outcome in zip(cases, outcomes, strict=True):
                 if outcome:
                     case.outcome.set_result(outcome)
             self._queue = [case for case in self._queue if not case.outcome.done()]
+
+
+def _tell_edits(link: Link) -> None:
+    """Each batch reads the files anew, and any of them may hold a prompt as well as code."""
+    if edited := {path: CHANGED_DURING_RUN for path, seen in sources.code.items() if file_digest(path) != seen}:
+        link.send(Imported(edited, edited))

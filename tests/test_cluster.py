@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -26,7 +27,8 @@ from helper import GREETING
 def half(given):
     return 0.5
 
-greet = Task("greet", agent=FunctionAgent(lambda prompt: prompt), prompt=Path("prompts/greet.md"), scorers={"half": half})
+echo = FunctionAgent(lambda prompt: prompt)
+greet = Task("greet", agent=echo, prompt=Path("prompts/greet.md"), scorers={"half": half})
 
 @task
 async def begin() -> dict:
@@ -55,7 +57,8 @@ async def flow(gate: str = "", mark: str = ""):
 
 class Dask:
     def __init__(self, folder, stack):
-        self._folder, self._stack = folder, stack
+        self.folder, self._stack = folder, stack
+        (folder / "tmp").mkdir()
         file = folder / "scheduler.json"
         self._start("scheduler", "--port=0", "--dashboard-address=127.0.0.1:0", f"--scheduler-file={file}")
         self._until(lambda: file.exists() and file.read_text().endswith("}"))
@@ -64,9 +67,9 @@ class Dask:
 
     def _start(self, *arguments, log="scheduler", **environment):
         command = [sys.executable, "-m", "dask", *arguments, "--host=127.0.0.1", "--no-dashboard"]
-        with (self._folder / f"{log}.log").open("w") as file:
+        with (self.folder / f"{log}.log").open("w") as file:
             inherited = {name: os.environ[name] for name in ("PATH", "HOME", "PYTHONPATH") if name in os.environ}
-            process = subprocess.Popen(command, cwd=self._folder, env=inherited | environment, stderr=file)
+            process = subprocess.Popen(command, cwd=self.folder, env=inherited | environment, stderr=file)
         self._stack.enter_context(process)
         self._stack.callback(process.kill)
         return process
@@ -74,19 +77,21 @@ class Dask:
     def _until(self, condition):
         deadline = time.monotonic() + 90
         while not condition():
-            assert time.monotonic() < deadline, (self._folder / "scheduler.log").read_text()
+            assert time.monotonic() < deadline, (self.folder / "scheduler.log").read_text()
             time.sleep(0.05)
 
     def need(self, *names):
         """These workers, alive and registered."""
-        flags = ("--no-nanny", "--nthreads=1", "--dashboard-address=127.0.0.1:0", f"--local-directory={self._folder}")
+        flags = ("--no-nanny", "--nthreads=1", "--dashboard-address=127.0.0.1:0", f"--local-directory={self.folder}")
         for name in names:
             if name not in self.workers:
-                self.workers[name] = self._start("worker", self.address, *flags, log=name, WORKER=name)
-        self._until(lambda: all("Registered to" in (self._folder / f"{name}.log").read_text() for name in names))
+                self.workers[name] = self._start(
+                    "worker", self.address, *flags, log=name, WORKER=name, TMPDIR=str(self.folder / "tmp")
+                )
+        self._until(lambda: all("Registered to" in (self.folder / f"{name}.log").read_text() for name in names))
 
     def copies(self):
-        return list(self._folder.rglob("flow.py"))
+        return list(self.folder.glob("dask-scratch-space/*/smithers-*"))
 
 
 @pytest.fixture(scope="module")
@@ -179,10 +184,15 @@ def test_nothing_stays_on_the_workers_after_the_command_is_ended(project, dask, 
     before = dask.copies()
     with start(project, dask, "-j", 2) as process:
         project.wait_for(lambda: len(list(gate.iterdir())) == 2 or process.poll())
+        assert dask.copies()
         process.send_signal(how)
         assert "Traceback" not in process.communicate()[1]
     project.wait_for(lambda: not any(is_running(path.name.split("-")[2]) for path in gate.iterdir()))
     project.wait_for(lambda: set(dask.copies()) <= set(before))
+    (gate / "open").touch()
+    for scratch in (dask.folder / "tmp").iterdir():
+        shutil.rmtree(scratch)
+    assert project.eval("--resume").verdicts == {"c0": "pass", "c1": "pass"}
 
 
 async def test_the_tui_and_run_suite_use_it_too(project, dask):
@@ -198,6 +208,13 @@ def test_a_module_that_git_does_not_track_is_explained(project, dask):
     git("rm", "--cached", "helper.py")
     done = project.eval("--scheduler", dask.address)
     assert (done.code, "No module named 'helper'" in done.err, "files that git tracks" in done.err) == (4, True, True)
+
+
+def test_workers_that_would_use_different_models_are_refused(project, dask, provider):
+    agent = f"""Agent("openai/" + os.environ["WORKER"], base_url="{provider.url}")"""
+    project.workflow(FLOW.replace("agent=echo", f"agent={agent}"))
+    done = project.eval("--scheduler", dask.address, "-j", "2")
+    assert (done.code, "and another uses" in done.err, provider.requests) == (4, True, [])
 
 
 def test_what_cannot_work_there_is_refused(project, monkeypatch):

@@ -29,7 +29,8 @@ class Cluster:
         self._litellm = False
         self._failure = SmithersError(f"Cannot start a runner on the Dask cluster at {address}.")
         # Dask logs to stderr, across the TUI, what is handled and explained here.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
         connected: Future[None] = Future()
@@ -82,6 +83,9 @@ class Cluster:
     def fork(self) -> socket.socket:
         assert self._bundle
         ours, theirs = socket.socketpair()
+        if self._closing.is_set():
+            theirs.close()
+            return ours
         theirs.setblocking(False)
         ticket = next(self._tickets)
         relay = self._relays[ticket] = Relay(ticket, self._bundle, self._models)

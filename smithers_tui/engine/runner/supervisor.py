@@ -105,9 +105,8 @@ class Supervisor:
         starting = [Runner(self.nursery, self.request) for _ in range(count - bool(self.runner) - len(self.spares))]
         try:
             while starting:
-                if self._loaded(starting[-1]):
-                    self.spares.append(starting[-1])
-                starting.pop()
+                if self._loaded(runner := starting.pop()):
+                    self.spares.append(runner)
         finally:
             for runner in starting:
                 runner.kill()

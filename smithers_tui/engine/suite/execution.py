@@ -13,7 +13,7 @@ from smithers_tui.engine.runner.batch import Batch
 from smithers_tui.engine.runner.pace import MAX_AUTO
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.scoring.live import live_scoring
-from smithers_tui.engine.store import results, shards, suite_runs
+from smithers_tui.engine.store import results, runs, shards, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
 from smithers_tui.engine.suite.budget import Budget
@@ -88,7 +88,8 @@ def execute(
         tell = _unfailing([listener, stack.enter_context(event_log(plan))])
         tell([SuiteStarted(run, list(agenda.rows))])
         scoring = stack.enter_context(live_scoring(plan.project, supervisor, budget, judged=agenda.kind == Kind.EVAL))
-        ledger = SuiteLedger(store, run, agenda.work, options.repeat, budget, tell, scoring)
+        work = [_portable(store, item) for item in agenda.work] if supervisor.cluster else agenda.work
+        ledger = SuiteLedger(store, run, work, options.repeat, budget, tell, scoring)
         patches = {**plan.patches, **agenda.patches}
         tools = options.tool_settings(plan.project.root, plan.hidden)
         settings = RunSettings(
@@ -130,6 +131,13 @@ def _workers(plan: Plan, supervisor: Supervisor, size: int) -> int | None:
     workers = options.workers or supervisor.cluster.size
     supervisor.muster(min(workers, size, MAX_AUTO if options.concurrency == "auto" else options.concurrency))
     return workers
+
+
+def _portable(store: Store, work: Work) -> Work:
+    """A run whose scratch files may be on another machine starts over."""
+    from smithers_tui.engine.tools.workspace import wrote_files
+
+    return work._replace(resumes=None) if work.resumes and wrote_files(runs.attempts(store, work.resumes)) else work
 
 
 def _reopen(store: Store, plan: Plan, agenda: Agenda) -> SuiteRun:

@@ -83,6 +83,7 @@ def test_an_optimization_keeps_what_it_needs(project):
         project.eval()
     with Store(project.root) as store:
         with store.writing():
+            store.execute("update suite_runs set suite = 'smoke.trials', kind = 'trial' where id < 4")
             for name, run in (("older", 1), ("latest", 2)):
                 optimizations.put_record(store, optimizations.Record(name, "smoke", "", True, {}, {}))
                 optimizations.add_trial(store, name, optimizations.Trial(0, True, run))
@@ -90,7 +91,7 @@ def test_an_optimization_keeps_what_it_needs(project):
             with store.owning(lock):
                 assert prune(project)["busySuites"] == ["smoke"]
     assert numbers(project) == [1, 2, 3, 4]
-    assert prune(project)["suiteRuns"] == {"smoke": [1, 3]}
+    assert prune(project)["suiteRuns"] == {"smoke.trials": [1]}
 
 
 def test_real_runs_stay_while_they_wait_can_resume_or_are_continued_by_one_that_does(project):

@@ -77,11 +77,11 @@ def _size(store: Store) -> int:
 
 
 def _busy_suites(store: Store) -> set[str]:
-    """A run or an optimization under way may yet draw on any earlier run of its suite."""
+    """A run or an optimization under way may yet draw on any earlier run of its suite, or of the suite's trials."""
     locks = store.execute(
         "select 'suite-run-' || id, suite from suite_runs union all select id, suite from optimizations"
     )
-    return {suite for lock, suite in locks.fetchall() if store.is_owned(lock)}
+    return {suite.removesuffix(".trials") for lock, suite in locks.fetchall() if store.is_owned(lock)}
 
 
 def _is_driving(store: Store) -> bool:
@@ -90,10 +90,10 @@ def _is_driving(store: Store) -> bool:
 
 
 def _old_suite_runs(store: Store, keep: int, busy: Collection[str]) -> list[int]:
-    spared = f"""
+    spared = """
         select id from (select id, rank() over (partition by suite, kind order by id desc) as age from suite_runs)
         where age <= ?
-        union select id from suite_runs where suite in {_LISTED}
+        union select suite_runs.id from suite_runs join json_each(?) on suite in (value, value || '.trials')
         union select suite_run from baselines
         union select suite_run from optimization_trials where optimization in (
             select id from optimizations

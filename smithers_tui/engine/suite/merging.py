@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from smithers_tui.engine.compare.reports import _read as read_report
+from smithers_tui.engine.compare.reports import read_report
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.files import replacing
 from smithers_tui.engine.project import Project

@@ -66,7 +66,7 @@ def indented(lines: Iterable[Line], by: int) -> list[Line]:
     return [item._replace(lead=((" " * by, ""), *item.lead)) for item in lines]
 
 
-def field(name: str, *parts: str | Span, width: int = 11) -> Line:
+def field(name: str, *parts: str | Span, width: int = 10) -> Line:
     return line(*parts, lead=[(name.ljust(width), "dim")])
 
 

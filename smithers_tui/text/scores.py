@@ -207,5 +207,5 @@ def agreement_lines(judges: Sequence[Agreement]) -> list[Line]:
 def mark_lines(right: bool | None) -> list[Line]:
     """The user's mark on a judge's verdict, or how to give one."""
     if right is None:
-        return [field("Judge", ("A", "run"), (" agree  ", "dim"), ("D", "run"), (" disagree", "dim"), width=10)]
-    return [field("Judge", "you marked it ", ("right", "plus") if right else ("wrong", "minus"), width=10)]
+        return [field("Judge", ("A", "run"), (" agree  ", "dim"), ("D", "run"), (" disagree", "dim"))]
+    return [field("Judge", "you marked it ", ("right", "plus") if right else ("wrong", "minus"))]

@@ -14,6 +14,7 @@ from smithers_tui.engine.suite import events
 from smithers_tui.engine.suite.execution import Agenda, execute, fresh_agenda
 from smithers_tui.engine.suite.plan import Plan, make_plan
 from smithers_tui.engine.triage.watch import Broken, Notice, Paused, Round, Watch
+from smithers_tui.engine.workflow.records import NO_SPEND, Spend
 from smithers_tui.text.units import money
 from smithers_tui.tui.backstage import Backstage, Errand, Post
 from smithers_tui.tui.run_view import RunView
@@ -52,11 +53,12 @@ class Workbench:
         self.gate: Gate | None = None
         self.watching = False
         self.starting = False
+        self._watched = NO_SPEND
         self._backstage = backstage
         self._post = post
         self._changed = changed
         self._poll = poll
-        self._heard: deque[events.Event | Notice] = deque()
+        self._heard: deque[events.Event | Notice | RunView] = deque()
         self._poked = False
         self._live: RunView | None = None
         self._errand: Errand | None = None
@@ -71,6 +73,12 @@ class Workbench:
     @property
     def working(self) -> bool:
         return self.busy or (self._watch is not None and (self.starting or bool(self._live and self._live.live)))
+
+    @property
+    def watch_spend(self) -> Spend:
+        """Of every round since watching began, the one under way too."""
+        live = self._live
+        return self._watched.plus(live.spend) if live and live.live and not self.busy else self._watched
 
     def show(self, view: RunView, flags: Flags) -> None:
         """Put a stored run on screen."""
@@ -159,6 +167,7 @@ class Workbench:
         if self.view and self.view.run.suite != flags.get("suite"):
             self.view = None
         self.flags, self.watching, self.problem, self.gate = lasting(flags), True, None, None
+        self._watched = NO_SPEND
         if not self.busy:
             self._start_watch()
         self._changed()
@@ -199,7 +208,8 @@ class Workbench:
 
     def _hear(self, batch: list[Any]) -> None:
         """In the engine's thread. However many batches come, one message at a time waits for the app."""
-        self._heard.extend(batch)
+        # A large suite takes a while to list, and the app must not wait for that.
+        self._heard.extend([RunView(e.run, list(e.rows)) if isinstance(e, events.SuiteStarted) else e for e in batch])
         if not self._poked:
             self._poked = True
             self._post(self._drain)
@@ -208,8 +218,8 @@ class Workbench:
         self._poked = False
         for _ in range(len(self._heard)):
             event = self._heard.popleft()
-            if isinstance(event, events.SuiteStarted):
-                self._live = RunView(event.run, event.rows)
+            if isinstance(event, RunView):
+                self._live = event
                 if (self.starting or self.watching) and event.run.kind != Kind.TRIAL:
                     if self.view:
                         self._live.follow_on(self.view)
@@ -218,6 +228,8 @@ class Workbench:
                 self._notice(event)
             elif self._live:
                 self._live.apply(event)
+                if isinstance(event, events.SuiteEnded) and self._watch:
+                    self._watched = self._watched.plus(event.run.spend)
         self._changed()
 
     def _notice(self, notice: Notice) -> None:

@@ -28,8 +28,9 @@ from smithers_tui.engine.store.optimizations import Trial
 from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
 from smithers_tui.engine.suite import events
 from smithers_tui.engine.suite.execution import Agenda, blank_row, execute
-from smithers_tui.engine.suite.ledger import CHANGED_DURING_RUN, Source, Work
+from smithers_tui.engine.suite.ledger import Source, Work
 from smithers_tui.engine.suite.results import Row, Tally, Verdict
+from smithers_tui.engine.workflow.info import CHANGED_DURING_RUN
 from smithers_tui.engine.workflow.records import Spend, now_ms
 
 OUTAGE = 12

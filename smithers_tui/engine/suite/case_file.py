@@ -1,8 +1,9 @@
 """Reads a case file: JSONL, a JSON array, or `{"cases": [...]}`. Every bad case is reported at once."""
 
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock
@@ -13,6 +14,7 @@ from pydantic import ValidationError
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.files import decode, read_bytes
 from smithers_tui.engine.jsontext import STRICT, DuplicateKey, digest, dumps, encodable, members, skip_space
+from smithers_tui.engine.sequences import spooled
 from smithers_tui.engine.suite.case_checks import MAX_DEPTH, Problem, depth, meaning_problems, shape_problems
 from smithers_tui.engine.suite.cases import KEYS, NOTES, Case, meaning_digest, parse_case
 from smithers_tui.engine.suite.differences import output_names
@@ -22,6 +24,7 @@ SUFFIXES = (".jsonl", ".ndjson", ".json")
 MAX_FILE_BYTES = 2**30
 MAX_PROBLEMS_SHOWN = 50
 REMEMBERED_FILES = 8
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)?")
 _NOT_RUN = {*NOTES, "expected", "judge"}
 _TOO_DEEP = f"the case is nested more than {MAX_DEPTH} levels deep."
 
@@ -53,7 +56,7 @@ class Entry(NamedTuple):
 class CaseFile(NamedTuple):
     path: Path
     digest: str
-    entries: list[Entry]
+    entries: Sequence[Entry]
 
 
 _latest: dict[Path, CaseFile] = {}
@@ -73,37 +76,37 @@ def load_cases(path: Path, shown: str, known: Mapping[str, Entry] | None = None)
             raise InvalidInput(f"{shown} is larger than 1 GB. Split it into several suites.")
     data = read_bytes(path, shown)
     with _locks[path]:
-        earlier = _latest.pop(path, None)
-        try:
-            if earlier is None or earlier.digest != digest(data):
-                earlier = _read(
-                    path, shown, data, {entry.source: entry for entry in earlier.entries} if earlier else {}
-                )
-            return earlier
-        finally:
-            if earlier:
-                _latest[path] = earlier
-            for oldest in list(_latest)[:-REMEMBERED_FILES]:
-                _latest.pop(oldest, None)
+        cases = _latest.get(path)
+        if cases is None or cases.digest != digest(data):
+            known = {entry.source: entry for entry in cases.entries} if cases else {}
+            cases = CaseFile(path, digest(data), spooled(_checked(decode(data, shown), shown, known), Entry._make))
+        _latest.pop(path, None)
+        _latest[path] = cases
+        for oldest in list(_latest)[:-REMEMBERED_FILES]:
+            _latest.pop(oldest, None)
+        return cases
 
 
-def _read(path: Path, shown: str, data: bytes, known: Mapping[str, Entry]) -> CaseFile:
-    text = decode(data, shown)
-    entries: dict[str, Entry] = {}
+def _checked(text: str, shown: str, known: Mapping[str, Entry]) -> Iterator[Entry]:
+    lines: dict[str, int] = {}
     problems: list[tuple[int, str]] = []
-    for position, span in enumerate(_spans(text, path, shown)):
+    for position, span in enumerate(_spans(text, shown)):
         earlier = known.get(span.source)
         if earlier and not earlier.numbered:
             entry: Entry | None = earlier._replace(line=span.line, start=span.start)
         else:
             entry = _entry(span, position, problems)
-        if entry and (twin := entries.setdefault(entry.id, entry)) is not entry:
-            problems.append((entry.line, f'the id "{entry.id}" is already taken by line {twin.line}. Rename one.'))
+        if entry and entry.id in lines:
+            problems.append(
+                (entry.line, f'the id "{entry.id}" is already taken by line {lines[entry.id]}. Rename one.')
+            )
+        elif entry:
+            lines[entry.id] = entry.line
+            yield entry
     if problems:
         raise invalid_cases(shown, problems)
-    if not entries:
+    if not lines:
         raise InvalidInput(f'{shown} has no cases. Add a line such as {{"id": "first", "input": {{}}}}.')
-    return CaseFile(path, digest(data), list(entries.values()))
 
 
 def line_of_case(path: Path, case_id: str) -> int | None:
@@ -124,7 +127,7 @@ def line_of_key(source: str, first_line: int, key: str | None) -> int:
     return first_line + source.count("\n", 0, max(at, 0))
 
 
-def _spans(text: str, path: Path, shown: str) -> Iterator[_Span]:
+def _spans(text: str, shown: str) -> Iterator[_Span]:
     start = skip_space(text, 0)
     if "\0" in text[:200]:
         raise invalid_cases(shown, [(1, "this is not UTF-8 text. Save the file as UTF-8.")])
@@ -136,7 +139,7 @@ def _spans(text: str, path: Path, shown: str) -> Iterator[_Span]:
     try:
         whole = json.loads(text)
     except (ValueError, RecursionError) as error:
-        if isinstance(error, json.JSONDecodeError) and _is_one_document(text, start, error, path):
+        if isinstance(error, json.JSONDecodeError) and _is_one_document(text, start, error):
             raise invalid_cases(shown, [(error.lineno, _syntax(error))]) from None
         yield from _lines(text)
         return
@@ -156,7 +159,7 @@ def _spans(text: str, path: Path, shown: str) -> Iterator[_Span]:
         yield _Span(line, member.start, text[member.start : member.end])
 
 
-def _is_one_document(text: str, start: int, error: json.JSONDecodeError, path: Path) -> bool:
+def _is_one_document(text: str, start: int, error: json.JSONDecodeError) -> bool:
     """Whether a file that is not valid JSON was meant to be, and is not one case to a line."""
     first_line = text[start : start + 200].partition("\n")[0].strip()
     if error.msg == "Extra data":
@@ -165,11 +168,9 @@ def _is_one_document(text: str, start: int, error: json.JSONDecodeError, path: P
 
 
 def _lines(text: str) -> Iterator[_Span]:
-    start = 0
-    for number, line in enumerate(text.replace("\r\n", " \n").replace("\r", "\n").split("\n"), 1):
-        if source := line.strip():
-            yield _Span(number, start + line.index(source[0]), source)
-        start += len(line) + 1
+    for number, line in enumerate(_LINE.finditer(text), 1):
+        if source := line[0].strip():
+            yield _Span(number, line.start() + line[0].index(source[0]), source)
 
 
 def _syntax(error: json.JSONDecodeError) -> str:

@@ -1,6 +1,6 @@
 """What a suite run tells those who listen. The CLI, the TUI and the event log all hear the same."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from smithers_tui.engine.store.suite_runs import SuiteRun
@@ -10,7 +10,7 @@ from smithers_tui.engine.workflow.records import Spend
 
 class SuiteStarted(NamedTuple):
     run: SuiteRun
-    rows: list[Row]
+    rows: Sequence[Row]
 
 
 class CaseStarted(NamedTuple):

@@ -1,6 +1,6 @@
 """Turns a suite's cases into jobs, and what runners say about them into stored rows and events."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -33,7 +33,6 @@ from smithers_tui.engine.workflow.records import (
 )
 from smithers_tui.engine.workflow.spec import RunSpec
 
-CHANGED_DURING_RUN = "changed during the run"
 _WORST_FIRST = (Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS)
 
 
@@ -69,7 +68,7 @@ class SuiteLedger:
         self,
         store: Store,
         run: SuiteRun,
-        work: list[Work],
+        work: Iterable[Work],
         repeat: int,
         budget: Budget,
         listener: events.Listener,

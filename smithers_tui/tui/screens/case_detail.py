@@ -88,9 +88,9 @@ class CaseDetail:
         if self.row.judge_score is not None and not self.view.store:
             lines += mark_lines(marks.mark_of(self.store, self.row.grade_id))
         if spans := trail(self.attempts, self._running):
-            lines.append(field("Tasks", *spans, width=10))
+            lines.append(field("Tasks", *spans))
         if self.row.tokens:
-            lines.append(field("Spend", f"{count(self.row.tokens)} tokens, {money(self.row.cost_usd)}", width=10))
+            lines.append(field("Spend", f"{count(self.row.tokens)} tokens, {money(self.row.cost_usd)}"))
         return [*lines, *self._provenance(), *self._against_baseline()]
 
     def _provenance(self) -> list[Line]:
@@ -98,14 +98,14 @@ class CaseDetail:
         if row.origin is None or not (row.carried or row.reused):
             return []
         if row.origin == self.view.run.id:
-            return [field("Reused", "the tasks that the edit did not affect", width=10)]
+            return [field("Reused", "the tasks that the edit did not affect")]
         number = suite_runs.suite_run(self.store, row.origin).number
         said = (
             f"#{number}; it was not rerun since"
             if row.carried
             else f"the run of #{number}, which took {duration(row.duration_ms)}"
         )
-        return [field("From" if row.carried else "Reused", said, width=10)]
+        return [field("From" if row.carried else "Reused", said)]
 
     def _against_baseline(self) -> list[Line]:
         pinned = suite_runs.baseline(self.store, self.view.run.suite)
@@ -115,7 +115,7 @@ class CaseDetail:
         spans: list[Span] = [WORDS[old.verdict] if old else ("not in it", "dim")]
         if old and old.judge_score is not None:
             spans.append((f", judge {old.judge_score:.2f}", ""))
-        return [field("Baseline", f"#{pinned.number} ", *spans, ("  c compares", "dim"), width=10)]
+        return [field("Baseline", f"#{pinned.number} ", *spans, ("  c compares", "dim"))]
 
     @property
     def agent_tasks(self) -> list[TaskInfo]:
@@ -141,7 +141,7 @@ class CaseDetail:
 def input_lines(given: object) -> list[Line]:
     items = list(given.items()) if isinstance(given, dict) else []
     return [
-        field("Input" * (index == 0), (f"{key} ", "key"), brief(value, 300), width=10)
+        field("Input" * (index == 0), (f"{key} ", "key"), brief(value, 300))
         for index, (key, value) in enumerate(items[:INPUT_FIELDS])
     ]
 

@@ -152,7 +152,7 @@ class ComparePage(Page):
         both = ((comparison.old, self.pair.old), (comparison.new, self.pair.new))
         old, new = (side.result(row) for side, row in both)
         if tab == "Output" and old and new:
-            whole = [BLANK, line(("Both runs", "bold")), *between_lines(comparison)[2:]]
+            whole = [BLANK, line(("All comparable cases", "bold")), *between_lines(comparison)[2:]]
             return [
                 *self._output_lines(comparison, old, new, width),
                 BLANK,
@@ -229,11 +229,11 @@ def _one_side(side: Side, row: Row | None, tab: str, width: int, fold: bool) -> 
 def _figures(pair: Pair) -> list[Line]:
     old, new = pair.old, pair.new
     assert old and new
-    lines = [field("Time", f"{duration(old.duration_ms)} → {duration(new.duration_ms)}", width=10)]
+    lines = [field("Time", f"{duration(old.duration_ms)} → {duration(new.duration_ms)}")]
     if old.tokens or new.tokens:
-        lines.append(field("Tokens", f"{count(old.tokens)} → {count(new.tokens)}", width=10))
+        lines.append(field("Tokens", f"{count(old.tokens)} → {count(new.tokens)}"))
     if old.judge_score is not None and new.judge_score is not None:
-        lines.insert(0, field("Judge", f"{old.judge_score:.2f} → {new.judge_score:.2f}", width=10))
+        lines.insert(0, field("Judge", f"{old.judge_score:.2f} → {new.judge_score:.2f}"))
     if pair.change in (Change.REGRESSED, Change.FIXED) and new.repeats == 1:
-        lines.append(field("", ("One sample each: a single flip may be noise. r reruns it.", "dim"), width=10))
+        lines.append(field("", ("One sample each: a single flip may be noise. r reruns it.", "dim")))
     return lines

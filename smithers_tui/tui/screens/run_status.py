@@ -7,7 +7,7 @@ from smithers_tui.text.exit_codes import for_verdict
 from smithers_tui.text.lines import Line, Span, block, line
 from smithers_tui.text.results import tally_spans
 from smithers_tui.text.rounds import flip_spans
-from smithers_tui.text.units import count, duration, money, pass_rate, plural, spent
+from smithers_tui.text.units import count, duration, money, pass_rate, plural
 from smithers_tui.tui.screens.suite_history import tally_meter
 from smithers_tui.tui.widgets.bar import Item, Items
 from smithers_tui.tui.workbench import Workbench
@@ -17,7 +17,9 @@ DOT: Span = (" · ", "dim")
 
 
 def status_items(bench: Workbench, width: int) -> Items:
-    watch = [Item([(" ● watching", "run")], "watch")] if bench.watching else []
+    paid = bench.watch_spend
+    spent = f" {money(paid.cost_usd)}" if paid.cost_usd else f" {count(paid.calls)} calls" * bool(paid.calls)
+    watch = [Item([(" ● watching", "run"), (spent, "dim")], "watch")] if bench.watching else []
     if (view := bench.view) is None:
         return [Item([(bench.flags.get("suite", ""), "bold")])], watch
     run, tally, spend = view.run, view.tally, view.spend
@@ -64,8 +66,7 @@ def banner_lines(bench: Workbench) -> list[Line]:
         verdict, code = gate_lines(bench.gate)[-1], for_verdict(bench.gate.verdict)
         spans = [(f"exit {code.value}", "bold"), (": ", ""), *verdict.spans]
     elif bench.round and run.cause:
-        paid: list[Span] = [DOT, (f"watch: {spent(bench.round.spent)}", "dim")]
-        spans = [(f"{run.cause}: ", "accent"), *flip_spans(bench.round.fixed, bench.round.broke, most=2), *paid]
+        spans = [(f"{run.cause}: ", "accent"), *flip_spans(bench.round.fixed, bench.round.broke, most=2)]
     else:
         code = for_verdict(run.tally.verdict)
         did = f"{run.cause or 'reran ' + plural(view.chosen, 'case')}: " if view.chosen < len(view.rows) else ""

@@ -164,7 +164,7 @@ class TryPrompt(ModalScreen[None], Moving[None]):
     def _hear(self, batch: list[events.Event]) -> None:
         for event in batch:
             if isinstance(event, events.SuiteStarted):
-                self.trial = RunView(event.run, event.rows)
+                self.trial = RunView(event.run, list(event.rows))
                 self.trial.follow_on(self._view)
             elif self.trial:
                 self.trial.apply(event)

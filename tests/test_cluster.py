@@ -235,4 +235,4 @@ def test_what_cannot_work_there_is_refused(project, monkeypatch):
             done = project.cli("eval", *arguments, "--scheduler", address)
             assert (done.code, said in done.err) == (4, True), done.err
         monkeypatch.setattr(limits, "find_spec", lambda name: None)
-        assert "smithers-tui[dask]" in project.eval("--scheduler", address).err
+        assert "pip install distributed" in project.eval("--scheduler", address).err

@@ -68,3 +68,10 @@ def test_the_python_example(manual, capfd):
     exec(blocks("docs/evals.md", "python")[0], example)
     asyncio.run(example["check"]())
     assert "double-charge True" in capfd.readouterr().out
+
+
+def test_the_readme_example(manual):
+    manual.write(".smithers/workflows/support.py", blocks("README.md", "python")[0])
+    manual.write("evals/smoke.jsonl", blocks("README.md", "jsonl")[0])
+    manual.write("smithers.toml", "")
+    assert manual.cli("eval", "--agent-model", "openai/test").code == 0

@@ -88,6 +88,8 @@ evaluating: Callable[[Any], Any] = group(
     click.option("--run-label", metavar="LABEL", help="A name for this run. [default: the time]"),
     click.option("-r", "--report", type=FILE, help="Where the report goes. [default: .smithers/evals/SUITE.json]"),
     click.option("--force", is_flag=True, help="Let the report replace a file that is not a report."),
+    click.option("--resume", is_flag=True, help="Continue the last interrupted run, or the one named by --run-label."),
+    click.option("--baseline", type=FILE, help="Fail only for what is worse than in this report."),
     click.option("--watch", is_flag=True, help="After each save, redo what it affects."),
     click.option("--poll", is_flag=True, help="Watch by polling, for network and container mounts."),
 )

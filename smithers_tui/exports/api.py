@@ -10,12 +10,14 @@ from smithers_tui.engine.suite.api import SuiteResult, supervised
 from smithers_tui.engine.suite.evaluation import evaluate_plan
 from smithers_tui.engine.suite.events import Listener
 from smithers_tui.engine.suite.plan import Plan, make_plan
-from smithers_tui.exports.files import check_exports, write_exports
-from smithers_tui.exports.of_run import run_sheet
 
 
 def export_paths(plan: Plan) -> dict[str, Path]:
     options, read = plan.options, map(Path, plan.info.code | plan.info.prompts)
+    if not (options.junit or options.markdown or options.html):
+        return {}
+    from smithers_tui.exports.files import check_exports
+
     inputs = [plan.cases.path, plan.workflow.path, *read, *filter(None, [options.baseline])]
     return check_exports(dict(options), inputs, plan.report_path)
 
@@ -24,6 +26,9 @@ def evaluate_and_export(plan: Plan, supervisor: Supervisor, listener: Listener |
     paths = export_paths(plan)
     run, gate = evaluate_plan(plan, supervisor, listener)
     if paths:
+        from smithers_tui.exports.files import write_exports
+        from smithers_tui.exports.of_run import run_sheet
+
         with Store(plan.project.root) as store:
             write_exports(run_sheet(store, run, gate), paths)
     return SuiteResult(plan.project, run, gate)

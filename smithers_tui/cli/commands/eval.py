@@ -10,8 +10,6 @@ from smithers_tui.cli.session import supervising
 @flags.suite
 @flags.running
 @flags.evaluating
-@click.option("--resume", is_flag=True, help="Continue the last interrupted run, or the one named by --run-label.")
-@click.option("--baseline", type=flags.FILE, help="Fail only for what is worse than in this report.")
 @export_flags.exporting
 @click.option("-n", "--dry-run", is_flag=True, help="Check and show the plan; run and write nothing.")
 @flags.output_format("jsonl")

@@ -12,8 +12,6 @@ from smithers_tui.cli import export_flags, flags, output
 @flags.suite
 @flags.running
 @flags.evaluating
-@click.option("--resume", is_flag=True, help="Continue the last interrupted run, or the one named by --run-label.")
-@click.option("--baseline", type=flags.FILE, help="Fail only for what is worse than in this report.")
 @export_flags.exporting
 def command(watch: bool, poll: bool, **options: Any) -> int:
     """Open the project in the terminal UI.

@@ -19,7 +19,7 @@ def files_to_send(project: Project, options: Options, workflow: Path, *, watchin
     if refused := [f"--scheduler does not work with {what}." for what, asked in refusals.items() if asked]:
         raise InvalidInput("\n".join(refused))
     if find_spec("distributed") is None:
-        raise InvalidInput("--scheduler needs Dask, here and on the workers: pip install 'smithers-tui[dask]'")
+        raise InvalidInput("--scheduler needs Dask, here and on the workers: pip install distributed")
     files = tracked_files(project.root)
     if workflow not in files:
         raise InvalidInput(

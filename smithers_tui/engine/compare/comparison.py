@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from smithers_tui.engine.compare.reports import open_report
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.stats import paired_p_value
 from smithers_tui.engine.store import results, suite_runs
@@ -71,10 +70,17 @@ class Totals(NamedTuple):
     cost_usd: float | None
 
 
+def report_side(path: Path, root: Path) -> Side:
+    """The caller closes its store."""
+    from smithers_tui.engine.compare.reports import open_report
+
+    return Side(*open_report(path, root))
+
+
 def find_side(store: Store, reference: str, suite: str | None = None) -> Side:
     """A report file, or a stored run by label, by number, or as "baseline"."""
     if Path(reference).is_file():
-        return Side(*open_report(Path(reference), store.root))
+        return report_side(Path(reference), store.root)
     if reference == "baseline":
         suites = [suite] if suite else [run.suite for run in suite_runs.latest_runs(store)]
         if pinned := [run for name in suites if (run := suite_runs.baseline(store, name))]:

@@ -12,14 +12,12 @@ from threading import Event, Thread
 from typing import Any
 
 from smithers_tui.engine import secrets
-from smithers_tui.engine.agents.endpoints import ModelSettings
 from smithers_tui.engine.durable.ledger import OnAttempt, RunLedger, new_run_id
 from smithers_tui.engine.durable.views import RunResult, find_run, read_run
 from smithers_tui.engine.errors import InvalidInput, Stopped
 from smithers_tui.engine.optimize.patches import load_patches
 from smithers_tui.engine.project import Project, WorkflowRef
 from smithers_tui.engine.runner.batch import Batch
-from smithers_tui.engine.runner.protocol import Load
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.scoring.live import live_scoring
 from smithers_tui.engine.store import real_runs, runs
@@ -27,6 +25,7 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.real_runs import CANCEL, RunEntry
 from smithers_tui.engine.suite.budget import Budget
 from smithers_tui.engine.suite.options import PATHS, Options, check_options
+from smithers_tui.engine.suite.plan import load_request
 from smithers_tui.engine.upstream.limits import need_python
 from smithers_tui.engine.workflow.records import AttemptKind, AttemptState, Fault, Status, now_ms
 from smithers_tui.engine.workflow.spec import RunSettings, signal_target
@@ -141,14 +140,10 @@ class Driver:
         return check_options(json.loads(kept_json) | given)
 
     def _load(self, workflow: WorkflowRef, options: Options) -> RunSettings:
-        project, settings = self.project, self.project.settings()
-        models = ModelSettings(
-            settings.model, options.agent_model, options.judge_provider, options.judge_model, settings.prices
-        )
-        request = Load(str(project.root), str(workflow.path), workflow.name, dict(os.environ), models, judged=False)
-        info = self.supervisor.load(
-            request, keep_warm=self.supervisor.runner is not None and not self.supervisor.runner.served
-        )
+        project, runner = self.project, self.supervisor.runner
+        request = load_request(project, project.settings(), options, workflow)
+        # Each stretch of a run gets a new process, as it would after a crash.
+        info = self.supervisor.load(request, keep_warm=runner is not None and not runner.served)
         need_python(info, "up")
         patches = load_patches(options.optimization, info, project) if options.optimization else {}
         tools = options.tool_settings(project.root, ())

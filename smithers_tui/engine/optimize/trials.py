@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cache
@@ -222,9 +222,7 @@ class Trials:
                 if isinstance(event, events.SuiteStarted):
                     optimizations.add_trial(self._store, self._id, Trial(candidate.number, afresh, event.run.id))
                 elif isinstance(event, events.CaseFinished):
-                    tally = Tally(
-                        tally.total, *map(sum, zip(tally[1:], Tally.of([event.row.verdict])[1:], strict=True))
-                    )
+                    tally = tally.plus(Counter([event.row.verdict]))
             self.tell(tally=tally)
 
         agenda = Agenda([rows[position] for position in sorted(rows)], work, Kind.TRIAL, patches=candidate.patches)

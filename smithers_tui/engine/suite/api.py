@@ -1,6 +1,5 @@
 """What the Python API shares: a suite's result, and the way that async callers drive a supervisor."""
 
-import asyncio
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +42,8 @@ class SuiteResult:
 
 async def supervised(work: Callable[[Supervisor], T]) -> T:
     """Does the work in a thread. Cancelling stops it, and keeps what it has finished."""
+    import asyncio
+
     supervisor = Supervisor()
 
     def run() -> T:

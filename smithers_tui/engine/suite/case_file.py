@@ -69,7 +69,7 @@ class _Span(NamedTuple):
     source: str
 
 
-def load_cases(path: Path, shown: str, known: Mapping[str, Entry] | None = None) -> CaseFile:
+def load_cases(path: Path, shown: str) -> CaseFile:
     """The last reading of each file is remembered, so that only cases whose text has changed are checked again."""
     with suppress(OSError):
         if path.stat().st_size > MAX_FILE_BYTES:

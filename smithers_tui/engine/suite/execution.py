@@ -2,7 +2,7 @@
 
 import logging
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from smithers_tui.engine.runner.batch import Batch
 from smithers_tui.engine.runner.pace import MAX_AUTO
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.scoring.live import live_scoring
+from smithers_tui.engine.sequences import Mapped
 from smithers_tui.engine.store import results, runs, shards, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
@@ -32,8 +33,8 @@ from smithers_tui.engine.workflow.spec import RunSettings
 class Agenda:
     """`rows` are all that the suite run will list, and `work` is what must be done for them, in that order."""
 
-    rows: list[Row]
-    work: list[Work]
+    rows: Sequence[Row]
+    work: Sequence[Work]
     kind: Kind = Kind.EVAL
     cause: str = ""
     patches: Mapping[str, str] = field(default_factory=dict)
@@ -46,12 +47,13 @@ def blank_row(position: int, entry: Entry) -> Row:
 
 def fresh_agenda(plan: Plan, beside: list[Row] | None = None) -> Agenda:
     """Run every selected case anew. Results in `beside` of the other, unedited cases are carried along."""
-    work = [
-        Work(blank_row(position, entry), entry) for position, entry in zip(plan.selected, plan.entries, strict=True)
-    ]
+    entries = plan.cases.entries
+    work = Mapped(lambda position: Work(blank_row(position, entry := entries[position]), entry), plan.selected)
+    if not beside:
+        return Agenda(Mapped(lambda item: item.row, work), work)
     rows = {item.row.position: item.row for item in work}
-    earlier = {row.case_id: row for row in beside or () if row.verdict}
-    for position, entry in enumerate(plan.cases.entries if earlier else ()):
+    earlier = {row.case_id: row for row in beside if row.verdict}
+    for position, entry in enumerate(entries):
         if position not in rows and (row := earlier.get(entry.id)) and row.digest == entry.digest:
             rows[position] = row._replace(position=position, line=entry.line, carried=True)
     return Agenda([rows[position] for position in sorted(rows)], work)
@@ -71,47 +73,20 @@ def execute(
     workers = _workers(plan, supervisor, size)
     secrets.learn_project(plan.project.root)
     with Store(plan.project.root) as store, ExitStack() as stack:
-        with store.writing():
-            run = (
-                _reopen(store, plan, agenda)
-                if agenda.resumes
-                else suite_runs.add_suite_run(store, _new_run(plan, agenda))
-            )
-            if not stack.enter_context(store.owning(run.lock)):
-                raise InvalidInput(f"Another process is running {run.suite} #{run.number}.")
-            results.add_cases(
-                store, ((work.entry.digest, secrets.mask_json(work.entry.source)) for work in agenda.work)
-            )
-            results.put_rows(store, run.id, agenda.rows)
-            if plan.shard:
-                shards.put_stamp(store, run.id, plan.shard)
+        run = _open(store, plan, agenda, stack)
         tell = _unfailing([listener, stack.enter_context(event_log(plan))])
-        tell([SuiteStarted(run, list(agenda.rows))])
+        tell([SuiteStarted(run, agenda.rows)])
         scoring = stack.enter_context(live_scoring(plan.project, supervisor, budget, judged=agenda.kind == Kind.EVAL))
         work = [_portable(store, item) for item in agenda.work] if supervisor.cluster else agenda.work
         ledger = SuiteLedger(store, run, work, options.repeat, budget, tell, scoring)
-        patches = {**plan.patches, **agenda.patches}
-        tools = options.tool_settings(plan.project.root, plan.hidden)
-        settings = RunSettings(
-            options.max_concurrency,
-            options.timeout,
-            patches,
-            budget.limited,
-            tools,
-            options.allow_side_effects,
-            options.stubs,
-            concurrency=MAX_AUTO if options.concurrency == "auto" else options.concurrency,
-            adaptive=options.concurrency == "auto",
-            artifact=str(options.optimization) if options.optimization else None,
-        )
-        complete = Batch(supervisor, ledger, settings, size, workers).run()
+        complete = Batch(supervisor, ledger, _settings(plan, agenda, budget), size, workers).run()
         supervisor.note_files(ledger.info)
         run = replace(
             run,
             state=State.FINISHED if complete else State.STOPPED,
             finished_at_ms=now_ms(),
             report_path=plan.project.show(plan.report_path) if complete and agenda.kind != Kind.TRIAL else None,
-            tally=Tally.of(ledger.graded.get(row.position, row).verdict for row in agenda.rows if not row.carried),
+            tally=run.tally.plus(ledger.verdicts),
             spending=ledger.spending,
             workflow_json=secrets.stored(ledger.info.to_json()),
         )
@@ -138,6 +113,37 @@ def _portable(store: Store, work: Work) -> Work:
     from smithers_tui.engine.tools.workspace import wrote_files
 
     return work._replace(resumes=None) if work.resumes and wrote_files(runs.attempts(store, work.resumes)) else work
+
+
+def _open(store: Store, plan: Plan, agenda: Agenda, stack: ExitStack) -> SuiteRun:
+    """Stores the run with all its rows, and owns it until `stack` closes."""
+    with store.writing():
+        run = (
+            _reopen(store, plan, agenda) if agenda.resumes else suite_runs.add_suite_run(store, _new_run(plan, agenda))
+        )
+        if not stack.enter_context(store.owning(run.lock)):
+            raise InvalidInput(f"Another process is running {run.suite} #{run.number}.")
+        results.add_cases(store, ((work.entry.digest, secrets.mask_json(work.entry.source)) for work in agenda.work))
+        results.put_rows(store, run.id, agenda.rows)
+        if plan.shard:
+            shards.put_stamp(store, run.id, plan.shard)
+    return run
+
+
+def _settings(plan: Plan, agenda: Agenda, budget: Budget) -> RunSettings:
+    options = plan.options
+    return RunSettings(
+        max_concurrency=options.max_concurrency,
+        timeout=options.timeout,
+        patches={**plan.patches, **agenda.patches},
+        metered=budget.limited,
+        tools=options.tool_settings(plan.project.root, plan.hidden),
+        allow_side_effects=options.allow_side_effects,
+        stubs=options.stubs,
+        concurrency=MAX_AUTO if options.concurrency == "auto" else options.concurrency,
+        adaptive=options.concurrency == "auto",
+        artifact=str(options.optimization) if options.optimization else None,
+    )
 
 
 def _reopen(store: Store, plan: Plan, agenda: Agenda) -> SuiteRun:

@@ -1,5 +1,6 @@
 """Turns a suite's cases into jobs, and what runners say about them into stored rows and events."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -76,7 +77,7 @@ class SuiteLedger:
     ) -> None:
         self.info = run.workflow
         self.spending = dict(run.spending)
-        self.graded: dict[int, Row] = {}
+        self.verdicts: Counter[str | None] = Counter()
         self._store = store
         self._run = run
         self._work = work
@@ -191,7 +192,7 @@ class SuiteLedger:
             if len(repeats) < self._repeat:
                 return
             row = _combined(self._repeats.pop(position))
-        self.graded[position] = row
+        self.verdicts[row.verdict] += 1
         results.put_rows(self._store, self._run.id, [row])
         self._events.append(events.CaseFinished(row))
 

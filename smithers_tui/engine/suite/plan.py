@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from smithers_tui.engine.optimize.patches import load_patches
 from smithers_tui.engine.project import SETTINGS_FILE, Project, Settings, WorkflowRef
 from smithers_tui.engine.runner.protocol import Load
 from smithers_tui.engine.runner.supervisor import Supervisor
+from smithers_tui.engine.sequences import Mapped
 from smithers_tui.engine.spelling import did_you_mean
 from smithers_tui.engine.store import results, suite_runs
 from smithers_tui.engine.store.database import Store
@@ -55,8 +56,8 @@ class Plan:
     shard: dict[str, Any] | None = None
 
     @property
-    def entries(self) -> list[Entry]:
-        return [self.cases.entries[position] for position in self.selected]
+    def entries(self) -> Sequence[Entry]:
+        return Mapped(self.cases.entries.__getitem__, self.selected)
 
     @property
     def judged(self) -> int:
@@ -105,18 +106,10 @@ def make_plan(
     settings = project.settings()
     data = {str(path): file_digest(path) for path in data_files(project, settings)}
     with Store(project.root, create=False) as store:
-        options = suite_options(project, settings, store, given)
-        resumes = _resumed_run(store, options) if options.resume and earlier is None else None
-        if resumes:
-            before = {name: value for name, value in resumes.options.items() if name not in ("baseline", "max_cost")}
-            before["workflow"] = str(project.root / resumes.workflow_path)
-            options = suite_options(
-                project, settings, store, before | {k: v for k, v in given.items() if v is not None}
-            )
+        options, resumes = _settle(project, settings, store, given, may_resume=earlier is None)
         assert options.suite and options.cases
         workflow = project.resolve_workflow(workflow_of(project, store, options))
-        known = {entry.source: entry for entry in earlier.cases.entries} if earlier else None
-        cases = load_cases(options.cases, project.show(options.cases), known)
+        cases = load_cases(options.cases, project.show(options.cases))
         hidden = (cases.path, *(suite.cases for suite in find_suites(project, settings, store)))
         _check_suite_name(project, store, options.suite, options.cases)
         if resumes and not options.shard:
@@ -130,11 +123,8 @@ def make_plan(
         raise InvalidInput(f"--root: {options.root} is not a folder.")
     if not dry_run:
         check_report_path(report_path, force=options.force, inputs=(cases.path, workflow.path))
-    models = ModelSettings(
-        settings.model, options.agent_model, options.judge_provider, options.judge_model, settings.prices
-    )
     judged = any(cases.entries[position].judged for position in whole)
-    request = Load(str(project.root), str(workflow.path), workflow.name, dict(os.environ), models, judged, dry_run)
+    request = load_request(project, settings, options, workflow, judged=judged, inspect_only=dry_run)
     same_data = earlier is not None and data == earlier.data
     if options.scheduler:
         info = _load_on_cluster(project, options, supervisor, request, watching=watching)
@@ -146,16 +136,7 @@ def make_plan(
     if options.optimization:
         info = info._replace(prompts=info.prompts | {str(options.optimization): file_digest(options.optimization)})
         patches = {} if info.upstream else load_patches(options.optimization, info, project)
-    if info.upstream:
-        check_limits(options, cases.entries, project.show(cases.path))
-    if info.tasks or not info.upstream:
-        check_names(cases, options, info, project)
-    if options.max_cost and info.unpriced:
-        model = info.unpriced[0].partition(" at ")[0]
-        raise InvalidInput(
-            f"--max-cost needs a price for {model}. Add it to {SETTINGS_FILE}, in dollars for a million tokens:\n"
-            f'[prices]\n"{model}" = {{ input = 3, output = 15 }}'
-        )
+    _check_fit(project, options, cases, info)
     label = resumes.label if resumes else slug(options.run_label or "", 24) or default_label()
     return Plan(
         project,
@@ -174,6 +155,49 @@ def make_plan(
         hidden,
         stamp,
     )
+
+
+def _settle(
+    project: Project, settings: Settings, store: Store, given: Mapping[str, Any], *, may_resume: bool
+) -> tuple[Options, SuiteRun | None]:
+    """The options, and the run to resume, if any: its own flags then lie beneath the given ones."""
+    options = suite_options(project, settings, store, given)
+    if not (options.resume and may_resume):
+        return options, None
+    run = _resumed_run(store, options)
+    before = {name: value for name, value in run.options.items() if name not in ("baseline", "max_cost")}
+    before["workflow"] = str(project.root / run.workflow_path)
+    typed = {name: value for name, value in given.items() if value is not None}
+    return suite_options(project, settings, store, before | typed), run
+
+
+def load_request(
+    project: Project,
+    settings: Settings,
+    options: Options,
+    workflow: WorkflowRef,
+    *,
+    judged: bool = False,
+    inspect_only: bool = False,
+) -> Load:
+    models = ModelSettings(
+        settings.model, options.agent_model, options.judge_provider, options.judge_model, settings.prices
+    )
+    return Load(str(project.root), str(workflow.path), workflow.name, dict(os.environ), models, judged, inspect_only)
+
+
+def _check_fit(project: Project, options: Options, cases: CaseFile, info: WorkflowInfo) -> None:
+    """What only the loaded workflow can show to be wrong with the cases or the flags."""
+    if info.upstream:
+        check_limits(options, cases.entries, project.show(cases.path))
+    if info.tasks or not info.upstream:
+        check_names(cases, options, info, project)
+    if options.max_cost and info.unpriced:
+        model = info.unpriced[0].partition(" at ")[0]
+        raise InvalidInput(
+            f"--max-cost needs a price for {model}. Add it to {SETTINGS_FILE}, in dollars for a million tokens:\n"
+            f'[prices]\n"{model}" = {{ input = 3, output = 15 }}'
+        )
 
 
 def _load_on_cluster(
@@ -221,7 +245,7 @@ def _check_suite_name(project: Project, store: Store, suite: str, cases: Path) -
             raise InvalidInput(f'The suite name "{suite}" belongs to {last.cases_path}. Name this suite with --suite.')
 
 
-def _select(entries: list[Entry], options: Options, store: Store, earlier: Plan | None) -> list[int]:
+def _select(entries: Sequence[Entry], options: Options, store: Store, earlier: Plan | None) -> list[int]:
     if options.shard and options.only_failed:
         raise InvalidInput("--only-failed goes by this machine's verdicts, so shards would not agree. Leave out one.")
     positions = list(range(len(entries)))

@@ -208,6 +208,10 @@ class Tally(NamedTuple):
         counts = Counter(verdicts)
         return cls(counts.total(), counts[Verdict.PASS], counts[Verdict.FAIL], counts[Verdict.INCONCLUSIVE])
 
+    def plus(self, verdicts: Counter[str | None]) -> Tally:
+        """With these verdicts for cases that had none."""
+        return Tally(self.total, *(count + verdicts[verdict] for count, verdict in zip(self[1:], Verdict, strict=True)))
+
     @property
     def done(self) -> int:
         return self.passed + self.failed + self.inconclusive

@@ -6,8 +6,7 @@ from smithers_tui.engine.suite.execution import Agenda, blank_row, fresh_agenda
 from smithers_tui.engine.suite.ledger import Work
 from smithers_tui.engine.suite.plan import Plan
 from smithers_tui.engine.suite.results import Row, Verdict
-from smithers_tui.engine.workflow.records import AttemptState
-from smithers_tui.engine.workflow.replay import NESTED
+from smithers_tui.engine.workflow.records import NESTED, AttemptState
 
 
 def agenda_of(plan: Plan) -> Agenda:

@@ -15,6 +15,8 @@ from smithers_tui.engine.secrets import masked, stored, unmask_json
 
 Snapshot = dict[str, list[dict[str, Any]]]
 RETURN_VALUE = "output"
+# Joins the key of a call to that of the task that made it.
+NESTED = "\x1f"
 
 
 def now_ms() -> int:

@@ -7,9 +7,8 @@ from contextlib import suppress
 
 from smithers_tui.engine.errors import HarnessFault
 from smithers_tui.engine.secrets import unmask_json
-from smithers_tui.engine.workflow.records import Attempt, AttemptState
+from smithers_tui.engine.workflow.records import NESTED, Attempt, AttemptState
 
-NESTED = "\x1f"
 SETTLE_SECONDS = 1.0
 
 

@@ -16,6 +16,7 @@ from smithers_tui.engine.jsontext import digest
 from smithers_tui.engine.workflow.attempt import SCOPE, Scope, Step, TaskCall
 from smithers_tui.engine.workflow.faults import REMEDIES, failure_of, fault_of
 from smithers_tui.engine.workflow.records import (
+    NESTED,
     NO_SPEND,
     RETURN_VALUE,
     Attempt,
@@ -29,7 +30,7 @@ from smithers_tui.engine.workflow.records import (
     row_of,
     snapshot_of,
 )
-from smithers_tui.engine.workflow.replay import NESTED, Replay
+from smithers_tui.engine.workflow.replay import Replay
 from smithers_tui.engine.workflow.retrying import Work, attempt_until_done
 from smithers_tui.engine.workflow.spec import RunSettings, RunSpec, Script
 from smithers_tui.engine.workflow.values import describe_arguments, from_json, to_json

@@ -1,5 +1,7 @@
 """Pictures of the example. `pytest --snapshot-update` redraws them; look at them before committing."""
 
+import json
+
 import pytest
 from tui_support import SIZES, picture, settle_clocks
 
@@ -16,7 +18,7 @@ def example(project, monkeypatch):
     project.write("evals/prompts/classify.md", prompt.replace("return, charged twice", "money back"))
     project.cli("eval", "--run-label", "main")
     project.write("evals/prompts/classify.md", prompt)
-    project.cli("eval")
+    project.cli("eval", "--run-label", "edited")
     settle_clocks(project, monkeypatch)
 
 
@@ -28,8 +30,22 @@ def example(project, monkeypatch):
 )
 def test_screen(example, snap_compare, size, keys):
     async def steps(ui):
-        await ui.until("Limits")
+        await ui.until("Report")
         await ui.press(*keys)
+
+    assert picture(snap_compare, size, steps)
+
+
+@sizes
+def test_runs(project, monkeypatch, snap_compare, size):
+    copy_example(project.root)
+    for name, ticket in (("loud", "Refund order 4103, it is too loud."), ("jacket", "Where is order 4104?")):
+        project.cli("up", "evals/support.py", "--run-id", name, "--input", json.dumps({"ticket": ticket}))
+    settle_clocks(project, monkeypatch)
+
+    async def steps(ui):
+        await ui.until("Runs(1)")
+        await ui.press("6")
 
     assert picture(snap_compare, size, steps)
 

@@ -84,6 +84,7 @@ def settle_clocks(project, monkeypatch):
             );
             update runs set started_at_ms = {NOW_MS} - 7200000,
                 duration_ms = (select total(duration_ms) from attempts where run_key = key);
+            update runs set waits_json = json_set(waits_json, '$[0][3]', started_at_ms) where waits_json != '[]';
             update results set duration_ms = coalesce((select duration_ms from runs where key = run_key), 0);
             update suite_runs set started_at_ms = {NOW_MS} - 240000 - 5400000 * ((select max(id) from suite_runs) - id);
             update suite_runs set finished_at_ms = started_at_ms + 6100;

@@ -1,6 +1,6 @@
 """smithers-tui beside its peers, on one workload and one loopback provider. Prints a Markdown table.
 
-    python benchmarks/peers.py --cache /tmp/peers
+    python benchmarks/peers.py --cache FOLDER
 
 Each case is three chained model calls and one assertion. A run counts only if every case passes and the provider
 answered exactly three requests for each. Peers are installed under the cache folder on first use; promptfoo needs

@@ -156,11 +156,8 @@ class SmithersApp(App[None]):
         self.push_screen(dialog, lambda answer: None if answer is None else self.post(partial(then, answer)))
 
     def _bench_changed(self) -> None:
-        """Redraws at once after a quiet spell and for a run's last verdict, and else at most once a frame."""
-        view = self.bench.view
-        if view and view.live and view.tally.done == view.tally.total:
-            self.call_next(self._frame)
-        elif not self._frame_due:
+        """Redraws at once after a quiet spell, and at most once a frame under load."""
+        if not self._frame_due:
             self._frame_due = True
             wait = self._drawn_at + FRAME_SECONDS - time.monotonic()
             self.set_timer(wait, self._frame) if wait > 0.001 else self.call_next(self._frame)

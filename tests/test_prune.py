@@ -83,15 +83,16 @@ def test_an_optimization_keeps_what_it_needs(project):
         project.eval()
     with Store(project.root) as store:
         with store.writing():
-            store.execute("update suite_runs set suite = 'smoke.trials', kind = 'trial' where id < 4")
+            store.execute("update suite_runs set number = -id, kind = 'trial' where id < 4")
             for name, run in (("older", 1), ("latest", 2)):
                 optimizations.put_record(store, optimizations.Record(name, "smoke", "", True, {}, {}))
                 optimizations.add_trial(store, name, optimizations.Trial(0, True, run))
         for lock in ("latest", "suite-run-4"):
             with store.owning(lock):
                 assert prune(project)["busySuites"] == ["smoke"]
-    assert numbers(project) == [1, 2, 3, 4]
-    assert prune(project)["suiteRuns"] == {"smoke.trials": [1]}
+    assert numbers(project) == [-3, -2, -1, 4]
+    assert "smoke: 1 trial\n" in project.cli("prune", "--keep", "1").out
+    assert numbers(project) == [-3, -2, 4]
 
 
 def test_real_runs_stay_while_they_wait_can_resume_or_are_continued_by_one_that_does(project):

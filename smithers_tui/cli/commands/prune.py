@@ -41,6 +41,7 @@ def command(keep: int, keep_real: int, dry_run: bool, style: str) -> None:
         return
     removed = [
         *(f"{suite}: {plural(len(found), 'run')} ({_numbers(found)})" for suite, found in pruned.suite_runs.items()),
+        *(f"{suite}: {plural(count, 'trial')}" for suite, count in pruned.trials.items()),
         *(f"{workflow}: {plural(count, 'real run')}" for workflow, count in pruned.real_runs.items()),
     ]
     if removed:
@@ -52,6 +53,7 @@ def command(keep: int, keep_real: int, dry_run: bool, style: str) -> None:
             line((title, "bold")),
             *(line(text, indent=2) for text in removed),
             *(line(f"{suite} is in use, so it is left alone.") for suite in pruned.busy),
+            *[line("The disk has no room to shrink the file. New runs will fill the freed space.")] * pruned.cramped,
             line((f"The store takes {pruned.bytes_after / 1e6:,.1f} MB{shrunk}.", "dim")),
         ]
     )

@@ -1,6 +1,9 @@
 """Deletes old runs, and never one that something kept, waiting or under way still needs."""
 
+import sqlite3
+from collections import Counter
 from collections.abc import Collection
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from smithers_tui.engine.jsontext import dumps
@@ -19,37 +22,49 @@ _POINTED_AT = f"""
 
 
 class Pruned(NamedTuple):
-    """`suite_runs` are numbers, by suite, and `real_runs` counts, by workflow. `busy` suites were left alone."""
+    """`suite_runs` are numbers and `trials` counts, by suite; `real_runs` are counts, by workflow.
+
+    `busy` suites were left alone. `cramped` means that the disk had no room to rewrite the file.
+    """
 
     suite_runs: dict[str, list[int]]
+    trials: dict[str, int]
     real_runs: dict[str, int]
     case_runs: int
     scores: int
     busy: list[str]
     bytes_before: int
     bytes_after: int
+    cramped: bool = False
 
     def to_json(self) -> dict[str, Any]:
-        names = ("suiteRuns", "realRuns", "caseRuns", "scores", "busySuites", "bytesBefore", "bytesAfter")
-        return dict(zip(names, self, strict=True))
+        removed = ("suiteRuns", "trials", "realRuns", "caseRuns", "scores")
+        return dict(zip((*removed, "busySuites", "bytesBefore", "bytesAfter", "noRoomToShrink"), self, strict=True))
 
 
 def prune(store: Store, keep: int, keep_real: int, *, dry_run: bool) -> Pruned:
     """Keeps the latest `keep` runs of each suite and kind, and the latest `keep_real` real runs of each workflow."""
     before = _size(store)
-    with store.writing():
+    # Some builds of SQLite overwrite what they delete, which takes as much free space as pruning is to give back.
+    store.execute("pragma secure_delete = fast")
+    with nullcontext() if dry_run else store.writing():
         busy = _busy_suites(store)
         old, real = _old_suite_runs(store, keep, busy), _old_real_runs(store, keep_real)
         doomed = (dumps(old), dumps(real))
         numbers: dict[str, list[int]] = {}
+        trials: Counter[str] = Counter()
         for suite, number in store.execute(
             f"select suite, number from suite_runs where id in {_LISTED} order by 1, 2", doomed[:1]
         ):
-            numbers.setdefault(suite, []).append(number)
+            if number < 0:
+                trials[suite] += 1
+            else:
+                numbers.setdefault(suite, []).append(number)
         by_workflow = f"select workflow_path, count(*) from runs where key in {_LISTED} group by 1"
         scored = f"select run_id from runs where key in {_DOOMED_RUNS}"
         pruned = Pruned(
             numbers,
+            dict(trials),
             dict(store.execute(by_workflow, doomed[1:])),
             _column(store, f"select count(*) from runs where suite_run in {_LISTED}", doomed[0])[0],
             _column(store, f"select count(*) from _smithers_scorers where run_id in ({scored})", *doomed)[0],
@@ -61,10 +76,22 @@ def prune(store: Store, keep: int, keep_real: int, *, dry_run: bool) -> Pruned:
             return pruned
         _delete(store, *doomed)
     # Rewriting the file would hold up whatever is running, which will use the freed pages anyway.
-    if not busy and not _is_driving(store) and _column(store, "pragma freelist_count")[0]:
-        store.execute("vacuum")
+    cramped = not busy and not _is_driving(store) and not _shrink(store)
+    return pruned._replace(bytes_after=_size(store), cramped=cramped)
+
+
+def _shrink(store: Store) -> bool:
+    """False if there is no room for the copy that this takes. The freed pages are then left for new runs."""
+    try:
+        if _column(store, "pragma freelist_count")[0]:
+            store.execute("vacuum")
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+            raise
+        return False
+    finally:
         store.execute("pragma wal_checkpoint(truncate)")
-    return pruned._replace(bytes_after=_size(store))
+    return True
 
 
 def _column(store: Store, query: str, *parameters: Any) -> list[Any]:
@@ -77,11 +104,11 @@ def _size(store: Store) -> int:
 
 
 def _busy_suites(store: Store) -> set[str]:
-    """A run or an optimization under way may yet draw on any earlier run of its suite, or of the suite's trials."""
+    """A run or an optimization under way may yet draw on any earlier run or trial of its suite."""
     locks = store.execute(
         "select 'suite-run-' || id, suite from suite_runs union all select id, suite from optimizations"
     )
-    return {suite.removesuffix(".trials") for lock, suite in locks.fetchall() if store.is_owned(lock)}
+    return {suite for lock, suite in locks.fetchall() if store.is_owned(lock)}
 
 
 def _is_driving(store: Store) -> bool:
@@ -93,7 +120,7 @@ def _old_suite_runs(store: Store, keep: int, busy: Collection[str]) -> list[int]
     spared = """
         select id from (select id, rank() over (partition by suite, kind order by id desc) as age from suite_runs)
         where age <= ?
-        union select suite_runs.id from suite_runs join json_each(?) on suite in (value, value || '.trials')
+        union select id from suite_runs where suite in (select value from json_each(?))
         union select suite_run from baselines
         union select suite_run from optimization_trials where optimization in (
             select id from optimizations

@@ -164,6 +164,8 @@ class SmithersApp(App[None]):
 
     def _frame(self) -> None:
         self._frame_due, self._drawn_at = False, time.monotonic()
+        with self.explaining():
+            self.bench.catch_up()
         if page := self.pages.get(self.current_mode):
             with self.explaining():
                 page.bench_changed()

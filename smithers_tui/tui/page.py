@@ -52,6 +52,7 @@ class Page(Moving[None]):
         self.rows = RowList(self.draw_row, self.draw_header, id="list")
         self.detail = Document(id="detail", classes="pane")
         self.status = Bar(self.draw_status, id="status")
+        self._tabs, self._footer = Bar(self._draw_tabs, id="tabs"), Bar(self._draw_footer, id="footer")
         self.banner = Document(id="banner")
         self.banner.can_focus = self.banner.display = False
         self.tab = 0
@@ -114,12 +115,12 @@ class Page(Moving[None]):
     # The frame.
 
     def compose(self) -> ComposeResult:
-        yield Bar(self._draw_tabs, id="tabs")
+        yield self._tabs
         yield self.status
         yield self.banner
         with Container(id="panes"):
             yield from self.compose_panes()
-        yield Bar(self._draw_footer, id="footer")
+        yield self._footer
 
     def compose_panes(self) -> ComposeResult:
         yield self.rows
@@ -156,8 +157,8 @@ class Page(Moving[None]):
         return hints([*self.footer_keys(), *EVERYWHERE]), [*palette, hint("?", "help", "help", gap="")]
 
     def redraw_bars(self) -> None:
-        for bar in self.query(Bar):
-            bar.refresh()
+        for bar in (self._tabs, self.status, self._footer):
+            bar.redraw()
 
     def title_pane(self, pane: RowList | Document, *spans: Span, plain: bool = False) -> None:
         title = rich_text(spans, self.smithers.palette)

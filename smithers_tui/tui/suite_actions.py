@@ -76,7 +76,11 @@ class SuiteActions:
             return
         kept = {name: value for name, value in run.options.items() if name in _KEPT}
         flags = kept | self.flags(run.suite, root / run.cases_path) | {"workflow": str(root / run.workflow_path)}
-        app.bench.show(RunView.stored(app.store, run), _whole(flags))
+        self._show(RunView.stored(app.store, run), _whole(flags))
+
+    def _show(self, view: RunView, flags: Flags) -> None:
+        self._app.bench.show(view, flags)
+        self._app.run_worker(view.read_ahead(), group="read ahead", exclusive=True, exit_on_error=False)
 
     def resume(self, run: SuiteRun) -> None:
         if (
@@ -99,7 +103,7 @@ class SuiteActions:
             app.exit(return_code=Exit.INVALID, message=Text(literal(f"Error: {error}")))
             return
         flags = {"suite": run.suite, "cases": root / run.cases_path, "workflow": str(root / run.workflow_path)}
-        app.bench.show(RunView.stored(store, run), flags)
+        self._show(RunView.stored(store, run), flags)
 
     async def open_run(self, run_key: int) -> None:
         app = self._app

@@ -120,7 +120,7 @@ class Workbench:
 
         def finish(error: Exception | None) -> None:
             self._errand = None
-            self._drain()
+            self.catch_up()
             done(error)
             self.starting = False
             if self.watching:
@@ -189,11 +189,11 @@ class Workbench:
                 session.run()
 
         def finish(error: Exception | None) -> None:
-            self._drain()
+            self.catch_up()
             if self._watch is errand:
                 self._watch, self.watching, self.starting = None, False, False
                 self._failed(error)
-                self._changed()
+            self._changed()
 
         self.starting = start is None
         self._watch = errand = Errand(work, finish, session.close)
@@ -207,14 +207,14 @@ class Workbench:
                 self._live.apply(events.SuiteEnded(replace(self._live.run, state=State.INTERRUPTED)))
 
     def _hear(self, batch: list[Any]) -> None:
-        """In the engine's thread. However many batches come, one message at a time waits for the app."""
+        """In the engine's thread. However many batches come, the app takes them in once a frame."""
         # A large suite takes a while to list, and the app must not wait for that.
         self._heard.extend([RunView(e.run, list(e.rows)) if isinstance(e, events.SuiteStarted) else e for e in batch])
         if not self._poked:
             self._poked = True
-            self._post(self._drain)
+            self._post(self._changed)
 
-    def _drain(self) -> None:
+    def catch_up(self) -> None:
         self._poked = False
         for _ in range(len(self._heard)):
             event = self._heard.popleft()
@@ -230,7 +230,6 @@ class Workbench:
                 self._live.apply(event)
                 if isinstance(event, events.SuiteEnded) and self._watch:
                     self._watched = self._watched.plus(event.run.spend)
-        self._changed()
 
     def _notice(self, notice: Notice) -> None:
         if isinstance(notice, Round):

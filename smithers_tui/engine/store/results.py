@@ -1,16 +1,20 @@
 """The cases of a suite run, and their grades."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.sequences import PAGE, Paged
 from smithers_tui.engine.store.database import Store
-from smithers_tui.engine.suite.results import CaseResult, Grade, Row
+from smithers_tui.engine.suite.results import CaseResult, Grade, Row, Tally, Verdict
 from smithers_tui.engine.workflow.records import RunRecord
 
-PAGE = 5000
 _ROW = ", ".join(Row._fields)
 _PUT_ROW = f"insert or replace into results (suite_run, {_ROW}) values (?{', ?' * len(Row._fields)})"
+_PAGE_OF_ROWS = (
+    f"select json_group_array(json_array({_ROW})) from results where suite_run = ? and position between ? and ?"
+)
 _RECORD = ", ".join(f"runs.{name}" for name in RunRecord._fields)
 _DETAIL = f"""
     select case_id, meaning, passes, repeats, flaky, reused, run_id, grade_json, source, {_RECORD}
@@ -25,8 +29,13 @@ def add_cases(store: Store, sources: Iterable[tuple[str, str]]) -> None:
 
 
 def case_source(store: Store, digest: str) -> str:
-    source: str = store.execute("select source from cases where digest = ?", (digest,)).fetchone()[0]
-    return source
+    return _text(store.execute("select source from cases where digest = ?", (digest,)).fetchone())
+
+
+def _text(found: tuple[str] | None) -> str:
+    if found is None:
+        raise InvalidInput("This result has been pruned from the store.")
+    return found[0]
 
 
 def put_rows(store: Store, suite_run: int, rows: Iterable[Row]) -> None:
@@ -38,13 +47,30 @@ def clear_rows(store: Store, suite_run: int) -> None:
 
 
 def rows(store: Store, suite_run: int) -> list[Row]:
-    """Read a page to a step: sqlite3 gives up the GIL at each step, and beside a busy thread each costs a wait."""
-    found: list[Row] = []
-    page = f"select * from results where suite_run = ? and position > ? order by position limit {PAGE}"
-    query = f"select json_group_array(json_array({_ROW})) from ({page})"
-    while more := json.loads(store.execute(query, (suite_run, found[-1].position if found else -1)).fetchone()[0]):
-        found += sorted(map(Row._make, more))
-    return found
+    return list(paged_rows(store, suite_run))
+
+
+def paged_rows(store: Store, suite_run: int) -> Sequence[Row]:
+    """In order, each page read when it is first wanted. A row that is pruned meanwhile comes back blank."""
+    query = "select json_group_array(position) from results where suite_run = ?"
+    positions = sorted(json.loads(store.execute(query, (suite_run,)).fetchone()[0]))
+
+    def read(number: int) -> list[Row]:
+        wanted = positions[number * PAGE : (number + 1) * PAGE]
+        # As one value: sqlite3 gives up the GIL at each row, and beside a busy thread each costs a wait.
+        text = store.execute(_PAGE_OF_ROWS, (suite_run, wanted[0], wanted[-1])).fetchone()[0]
+        found = {values[0]: Row._make(values) for values in json.loads(text)}
+        return [found.get(position) or Row(position, "", 0, "", "", "", "") for position in wanted]
+
+    return Paged(read, len(positions))
+
+
+def count_rows(store: Store, suite_run: int) -> tuple[Tally, int]:
+    """The tally of every row, and how many of them are carried."""
+    verdicts = ", ".join(f"count(*) filter (where verdict = '{verdict}')" for verdict in Verdict)
+    query = f"select count(*), {verdicts}, count(*) filter (where carried) from results where suite_run = ?"
+    *counts, carried = store.execute(query, (suite_run,)).fetchone()
+    return Tally(*counts), carried
 
 
 def row_of_case(store: Store, suite_run: int, case_id: str, position: int) -> Row | None:
@@ -73,8 +99,7 @@ def add_grade(store: Store, suite_run: int, position: int, run_key: int, grade_j
 
 
 def grade_json(store: Store, grade_id: int) -> str:
-    text: str = store.execute("select grade_json from grades where id = ?", (grade_id,)).fetchone()[0]
-    return text
+    return _text(store.execute("select grade_json from grades where id = ?", (grade_id,)).fetchone())
 
 
 def case_result(store: Store, suite_run: int, position: int) -> CaseResult | None:

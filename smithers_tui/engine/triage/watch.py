@@ -16,8 +16,9 @@ from smithers_tui.engine.suite.budget import Budget
 from smithers_tui.engine.suite.events import Listener
 from smithers_tui.engine.suite.execution import Agenda, execute, fresh_agenda
 from smithers_tui.engine.suite.plan import Plan, data_files, make_plan
-from smithers_tui.engine.suite.results import Row, Verdict
+from smithers_tui.engine.suite.results import Verdict
 from smithers_tui.engine.triage.changes import Changes
+from smithers_tui.engine.triage.flips import Flips
 from smithers_tui.engine.triage.reuse import Known, Reuse
 from smithers_tui.engine.workflow.records import Spend
 
@@ -187,14 +188,8 @@ class Watch:
         self._known.learn(rows)
         self._changes.follow(run.workflow.code | run.workflow.prompts)
         if run.state == State.FINISHED:
-            self._notify(Round(run, *_flips(self._shown, rows), self._budget.spent))
+            flips = Flips()
+            for row in rows:
+                flips.note(self._shown.get(row.case_id), row)
+            self._notify(Round(run, flips.fixed, flips.broke, self._budget.spent))
             self._shown |= {row.case_id: row.verdict for row in rows if row.verdict != Verdict.INCONCLUSIVE}
-
-
-def _flips(before: Mapping[str, str | None], rows: list[Row]) -> tuple[list[str], list[str]]:
-    """Cases that were fixed and cases that broke, since the last round that finished."""
-    pairs = [(row.case_id, before.get(row.case_id), row.verdict) for row in rows]
-    return (
-        [case for case, old, new in pairs if (old, new) == (Verdict.FAIL, Verdict.PASS)],
-        [case for case, old, new in pairs if (old, new) == (Verdict.PASS, Verdict.FAIL)],
-    )

@@ -14,6 +14,8 @@ from smithers_tui.tui.widgets.canvas import fit
 
 STATE, JUDGE, TIME, PASSES = 7, 6, 7, 6
 ROOM_FOR_WHY = 16
+SAMPLE = 1000
+"""The columns are sized by this many rows from each end."""
 
 
 class CaseList:
@@ -36,9 +38,10 @@ class CaseList:
     def take(self, view: RunView) -> None:
         """Go on with a later run of the same suite."""
         self.view, run = view, view.run
-        self._name_width = max((len(row.case_id) for row in view.rows), default=0) + 2
-        self._judged = run.workflow.judged or any(row.judge_score is not None for row in view.rows)
-        self._repeated = run.options.get("repeat", 1) > 1 or any(row.repeats > 1 for row in view.rows[:100])
+        ends = [*view.rows[:SAMPLE], *view.rows[-SAMPLE:]]
+        self._name_width = max((len(row.case_id) for row in ends), default=0) + 2
+        self._judged = run.workflow.judged or any(row.judge_score is not None for row in ends)
+        self._repeated = run.options.get("repeat", 1) > 1 or any(row.repeats > 1 for row in ends)
 
     def arrange(
         self, query: str, *, red_only: bool, grouped: bool, containing: Callable[[str], set[str]], afresh: bool

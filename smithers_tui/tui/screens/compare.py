@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from smithers_tui.engine.compare.comparison import Change, Comparison, Pair, Side, output_changes
-from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.errors import InvalidInput, SmithersError
 from smithers_tui.engine.store import runs, suite_runs
+from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import State, SuiteRun
 from smithers_tui.engine.suite.case_file import line_of_case
 from smithers_tui.engine.suite.results import CaseResult, Row
@@ -28,10 +29,14 @@ from smithers_tui.text.units import count, duration
 from smithers_tui.tui.dialogs import Picker
 from smithers_tui.tui.keys import Key
 from smithers_tui.tui.page import Page
+from smithers_tui.tui.run_view import RunView
 from smithers_tui.tui.screens.case_detail import input_lines
 from smithers_tui.tui.screens.suite_history import history_row
 from smithers_tui.tui.widgets.bar import Item, Items
 from smithers_tui.tui.widgets.canvas import fit, side_by_side
+
+AT_ONCE = 5000
+"""Up to this many rows in all are compared between two frames."""
 
 
 class ComparePage(Page):
@@ -51,6 +56,8 @@ class ComparePage(Page):
         self.split = True
         self.comparison: Comparison | None = None
         self.listed: list[Pair] = []
+        self._between: tuple[SuiteRun, SuiteRun] | None = None
+        self._summary: Sequence[Line] = ()
 
     @property
     def pair(self) -> Pair:
@@ -74,14 +81,37 @@ class ComparePage(Page):
             others, pinned = self._others(view.run), suite_runs.baseline(store, view.run.suite)
             earlier = (run for run in others if run.state == State.FINISHED and (view.store or run.id < view.run.id))
             old = pinned if pinned and pinned in others else next(earlier, None)
-        latest = Comparison(Side(store, old), Side(view.store or store, view.run)) if view and old else None
-        if latest != self.comparison or latest is None:
-            self.comparison = latest
-            self.refilter()
+        if view is None or old is None:
+            self._between = None
+            self._take(None)
+        elif (old, view.run) != self._between:
+            self._between = (old, view.run)
+            if len(view.rows) + old.tally.total < AT_ONCE:
+                comparison = Comparison(Side(store, old), Side(view.store or store, view.run))
+                self._take(comparison, between_lines(comparison))
+            else:
+                self._take(None)
+                self.run_worker(partial(self._compare, old, view), thread=True, exit_on_error=False)
+
+    def _compare(self, old: SuiteRun, view: RunView) -> None:
+        """In a thread, on a connection of its own, which the screen then takes over."""
+        store = Store(self.smithers.project.root, create=False)
+        comparison = Comparison(Side(store, old), Side(view.store or store, view.run))
+        try:
+            with store.explaining():
+                summary = between_lines(comparison)
+        except SmithersError as error:
+            self.smithers.post(partial(self.smithers.say, str(error), warning=True))
+        else:
+            self.smithers.post(lambda: self._take(comparison, summary) if self._between == (old, view.run) else None)
+
+    def _take(self, comparison: Comparison | None, summary: Sequence[Line] = ()) -> None:
+        self.comparison, self._summary = comparison, summary
+        self.refilter()
 
     def bench_changed(self) -> None:
         view = self.smithers.bench.view
-        if view and not view.live and (self.comparison is None or self.comparison.new.run != view.run):
+        if view and not view.live and (self._between is None or self._between[1] != view.run):
             self.reload()
 
     def refilter(self) -> None:
@@ -89,16 +119,15 @@ class ComparePage(Page):
         self.listed = [
             pair
             for pair in (comparison.pairs if comparison else ())
-            if self.wanted.lower() in f"{pair.case_id} {pair.change}"
-            and not (self.attention and pair.change == Change.UNCHANGED)
+            if not (self.attention and pair.change == Change.UNCHANGED)
+            and (not self.wanted or self.wanted.lower() in f"{pair.case_id} {pair.change}")
         ]
         cursor = next((index for index, pair in enumerate(self.listed) if pair.case_id == before), 0)
         self.rows.show(len(self.listed), cursor, self._empty_lines())
         same = comparison.counts[Change.UNCHANGED] if comparison and self.attention else 0
         self.rows.border_subtitle = f"{same:,} unchanged: ! shows them" if same else ""
         self.title_pane(self.rows, ("Changes" if self.attention else "Cases", "bold"), plain=True)
-        summary = between_lines(comparison)[:2] if comparison else []
-        self.show_banner([item._replace(clip=True) for item in summary])
+        self.show_banner([item._replace(clip=True) for item in self._summary[:2]])
         self.show_detail()
         self.redraw_bars()
 
@@ -106,6 +135,8 @@ class ComparePage(Page):
         view = self.smithers.bench.view
         if self.comparison:
             said = "No case fits." if self.wanted else "No case changed."
+        elif self._between:
+            said = "Comparing…"
         elif view is None:
             said = "Two runs of a suite are compared here. Press 1, pick a suite, and press c."
         else:
@@ -144,7 +175,7 @@ class ComparePage(Page):
     def detail_lines(self, width: int, *, fold: bool = True) -> Sequence[Line]:
         comparison, tab = self.comparison, self.TABS[self.tab]
         if comparison is None or not self.listed:
-            return between_lines(comparison) if comparison else ()
+            return self._summary
         if tab == "Prompts":
             changed = comparison.changed_prompts.items()
             lines = [item for node, texts in changed for item in (line((node, "bold")), *text_diff(*texts), BLANK)]
@@ -152,7 +183,7 @@ class ComparePage(Page):
         both = ((comparison.old, self.pair.old), (comparison.new, self.pair.new))
         old, new = (side.result(row) for side, row in both)
         if tab == "Output" and old and new:
-            whole = [BLANK, line(("All comparable cases", "bold")), *between_lines(comparison)[2:]]
+            whole = [BLANK, line(("All comparable cases", "bold")), *self._summary[2:]]
             return [
                 *self._output_lines(comparison, old, new, width),
                 BLANK,

@@ -161,8 +161,12 @@ class RunPage(Page):
             if (row := self.row) and row.position in view.touched:
                 self._detail = None
                 self.show_detail(keep_place=True)
+            shown = filter(None, map(self.cases.row, self.rows.in_view))
+            if not view.live or any(row.position in view.touched for row in shown):
+                self.rows.refresh()
             view.touched.clear()
-        self.rows.refresh()
+        else:
+            self.rows.refresh()
         self.show_banner(banner_lines(self.bench))
 
     def refilter(self) -> None:

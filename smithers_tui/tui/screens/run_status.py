@@ -48,10 +48,10 @@ def banner_lines(bench: Workbench) -> list[Line]:
     spans: list[Span]
     if bench.starting:
         spans = [("Loading the workflow…", "dim")]
-    elif view.live and (view.fixed or view.broke):
+    elif view.live and view.flips:
         spans = [
             (f"{run.cause}: " * bool(run.cause), "accent"),
-            *flip_spans(view.fixed, view.broke, most=2),
+            *flip_spans(view.flips.fixed, view.flips.broke, most=2),
             (" so far", "dim"),
         ]
     elif view.live:
@@ -71,6 +71,6 @@ def banner_lines(bench: Workbench) -> list[Line]:
         code = for_verdict(run.tally.verdict)
         did = f"{run.cause or 'reran ' + plural(view.chosen, 'case')}: " if view.chosen < len(view.rows) else ""
         spans = [(did, "accent"), (f"exit {code.value}", "bold"), DOT, (pass_rate(view.tally), "")]
-        spans += [DOT, *flip_spans(view.fixed, view.broke, most=1)] if view.fixed or view.broke else []
+        spans += [DOT, *flip_spans(view.flips.fixed, view.flips.broke, most=1)] if view.flips else []
         spans += [DOT, (run.report_path, "dim")] if run.report_path else []
     return [Line(tuple(spans), clip=True)]

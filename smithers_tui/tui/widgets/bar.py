@@ -27,6 +27,11 @@ class Bar(Widget):
     def __init__(self, draw: Callable[[int], Items], id: str | None = None) -> None:
         super().__init__(id=id)
         self._draw = draw
+        self._drawn: list[Item] = []
+
+    def redraw(self) -> None:
+        if self._items() != self._drawn:
+            self.refresh()
 
     def _items(self) -> list[Item]:
         left, right = self._draw(self.size.width)
@@ -44,7 +49,8 @@ class Bar(Widget):
         return self.render_line(0).text
 
     def render_line(self, y: int) -> Strip:
-        spans = (span for item in self._items() for span in item.spans)
+        self._drawn = self._items()
+        spans = (span for item in self._drawn for span in item.spans)
         return paint(spans, self.size.width, app_of(self).palette, self.rich_style)
 
     async def on_click(self, event: events.Click) -> None:

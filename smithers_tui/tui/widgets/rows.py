@@ -55,6 +55,10 @@ class RowList(ScrollView, can_focus=True, inherit_bindings=False):
     def page(self) -> int:
         return max(1, self.size.height - self._top)
 
+    @property
+    def in_view(self) -> range:
+        return range(self.scroll_offset.y, min(self.count, self.scroll_offset.y + self.page))
+
     def go(self, index: int) -> None:
         index = max(0, min(self.count - 1, index))
         if index != self.cursor:

@@ -8,15 +8,19 @@ import pytest
 from provider import Response
 from scoring_support import SCORERS, errors, numbered, scores, sql
 
+from smithers_tui.engine.jsontext import STRICT
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.scaffold import copy_example
-from smithers_tui.engine.scoring import live, pool
+from smithers_tui.engine.scoring import batch, live, pool
+from smithers_tui.engine.scoring.billing import bill
 from smithers_tui.engine.scoring.definition import Binding
-from smithers_tui.engine.store.suite_runs import Kind
+from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.store.suite_runs import Kind, history
 from smithers_tui.engine.suite.execution import Agenda, execute, fresh_agenda
 from smithers_tui.engine.suite.ledger import Source
 from smithers_tui.engine.suite.plan import make_plan
+from smithers_tui.engine.workflow.records import Spend
 from smithers_tui.scorers import aggregate_scores, score_runs
 
 GOOD = "@scorer\ndef good(given):\n    return 0.5\n"
@@ -88,6 +92,26 @@ def test_a_scorer_gets_the_task_and_its_row_is_plain_sql(project):
     assert expected.items() <= row.items() and row["context_json"] == '{"plan": 12345678901234567890}'
     assert row["scored_at_ms"] >= run.report["startedAtMs"] and row["duration_ms"] >= 0
     assert run.err == ""
+
+
+def test_of_one_score_a_nan_and_an_exception_the_mean_is_that_score(project):
+    flow(project, "@scorer\ndef s(given):\n    return [1, float('nan')][given.output]", "{'s': s}", cases=3)
+    outs = [project.eval().out, project.read(".smithers/evals/smoke.json")]
+    outs += [project.cli("scores", *flags, "--format", "json").out for flags in ([], ["--errors"], ["--aggregate"])]
+    (summary,) = [STRICT.decode(out) for out in outs][-1]["scores"]
+    assert (summary["mean"], summary["stddev"], summary["count"], summary["errors"]) == (1, 0, 1, 2)
+    assert project.cli("scores", "--aggregate").out.split("\n")[1].split() == [
+        "s",
+        "1",
+        "1.00",
+        "1.00",
+        "1.00",
+        "1.00",
+        "0.00",
+        "all",
+        "2",
+        "0",
+    ]
 
 
 def test_what_is_no_score_is_an_error_and_never_in_the_mean(project, caplog):
@@ -271,6 +295,20 @@ def test_a_judge_that_gives_no_verdict_writes_no_score(project, provider, reply,
     assert project.eval().code == 0 and outcomes(project, "relevancy") == [code]
 
 
+def test_what_judged_scorers_cost_is_added_to_the_run_and_to_its_own_report_alone(project, provider):
+    project.write("smithers.toml", '[prices]\n"openai/test" = { input = 100000, output = 0 }')
+    agent_flow(project, "{'r': relevancy_scorer()}", cases=2)
+    judging(provider, lambda request: {"score": 1})
+    project.eval()
+    report = json.loads(project.read(".smithers/evals/smoke.json"))
+    assert (report["costUsd"], report["calls"], report["spending"]["scorers"]["costUsd"]) == (4, 4, 2)
+    project.eval("--suite", "other", "--report", ".smithers/evals/smoke.json")
+    with Store(project.root) as store:
+        bill(store, 1, Spend(calls=1))
+        assert [history(store, suite)[0].spend.calls for suite in ("smoke", "other")] == [5, 4]
+    assert json.loads(project.read(".smithers/evals/smoke.json"))["suiteId"] == "other"
+
+
 def test_judged_scorers_count_against_max_cost(project, provider):
     project.write("smithers.toml", '[prices]\n"openai/test" = { input = 100000, output = 0 }')
     agent_flow(project, "{'r': relevancy_scorer(), 'u': llm_judge('unpriced', 'Warm.', model='other')}")
@@ -305,7 +343,7 @@ def test_a_reused_result_is_not_scored_again(project):
     assert project.cli("score", "flow.py").code == 0 and outcomes(project, "good") == [0.5]
 
 
-def test_a_new_scorer_is_tried_on_history_without_running_a_task(project, provider):
+def test_a_new_scorer_is_tried_on_history_without_running_a_task(project, provider, monkeypatch):
     agent_flow(project, "None", cases=3)
     first = project.eval().results["c00"]["runId"]
     assert "No task of flow.py has scorers" in project.cli("score", "flow.py").err
@@ -316,6 +354,8 @@ def test_a_new_scorer_is_tried_on_history_without_running_a_task(project, provid
     assert [row["run_id"][-3:] for row in scores(project)] == ["c00", "c02"]
     assert project.cli("score", "flow.py", "--format", "json").json["scoring"]["scored"] == 1
     assert "--again" in project.cli("score", "flow.py").out
+    monkeypatch.setattr(batch, "QUEUED", 2)
+    assert project.cli("score", "flow.py", "--again").out.startswith("3 scored")
     assert {row["source"] for row in scores(project)} == {"batch"} and len(provider.requests) == 3
     for flags in (["--scorer", "sped"], ["--node", "drat"], ["--run", "x"], ["--since", "1y"], ["--limit", "0"]):
         assert project.cli("score", "flow.py", *flags).code == 4

@@ -1,17 +1,15 @@
 """Scores stored runs with the scorers that their workflow has now. No task runs again."""
 
-import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from smithers_tui.engine.agents.endpoints import ModelSettings
 from smithers_tui.engine.errors import InvalidInput, Stopped
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.invoke import invoke
-from smithers_tui.engine.runner.protocol import Load
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.scoring import in_runner
 from smithers_tui.engine.scoring.aggregates import find_run, since_ms
@@ -23,7 +21,10 @@ from smithers_tui.engine.store import scores
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.suite.budget import Budget
 from smithers_tui.engine.suite.options import check_options
+from smithers_tui.engine.suite.plan import load_request
 from smithers_tui.engine.upstream.limits import need_python
+
+QUEUED = 2000
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,7 @@ def score_stored(
     if request.limit is not None and request.limit < 1:
         raise InvalidInput(f"--limit must be at least 1, not {request.limit}.")
     ref, budget = project.resolve_workflow(request.workflow), Budget(options.max_cost)
-    models = ModelSettings(
-        settings.model, options.agent_model, options.judge_provider, options.judge_model, settings.prices
-    )
-    load = Load(str(project.root), str(ref.path), ref.name, dict(os.environ), models, judged=False, inspect_only=True)
+    load = load_request(project, settings, options, ref, inspect_only=True)
     info = supervisor.load(load)
     need_python(info, "score")
     name, shown = info.name, project.show_workflow(ref)
@@ -82,18 +80,24 @@ def score_stored(
         paths = (shown, project.show_workflow(ref._replace(name=name)))
         if next(scores.stored_subjects(store, paths, request.runs, since), None) is None:
             raise InvalidInput(f"No stored run of {shown} fits, so there is nothing to score.")
-        due = list(islice(_due(store, request, by_node, paths, since), request.limit))
-        scored = Scored(shown, len(due), sum(work.scorer.judged for work in due), Tally())
+        # Counted first, and read again as the pool has room, so that a long history takes no memory.
+        judged = Counter(
+            work.scorer.judged for work in islice(_due(store, request, by_node, paths, since), request.limit)
+        )
+        scored = Scored(shown, judged.total(), judged[True], Tally())
         if request.dry_run:
             return scored
+        due = islice(_due(store, request, by_node, paths, since), request.limit)
         with Pool(store, supervisor.nursery, load, budget, Source.BATCH, supervisor.stop) as pool, suppress(Stopped):
-            for work in due:
-                pool.add(work)
-            while pool.busy and not supervisor.stop.is_set():
+            while not supervisor.stop.is_set():
+                for work in islice(due, QUEUED - pool.busy):
+                    pool.add(work)
+                if not pool.busy:
+                    break
                 pool.turn()
                 on_progress(scored._replace(tally=pool.tally))
-        if pool.busy:
-            raise Stopped(f"Stopped with {pool.busy:,} of {len(due):,} left. The same command scores those.")
+        if supervisor.stop.is_set() and (left := scored.planned - sum(pool.tally[:3])) > 0:
+            raise Stopped(f"Stopped with {left:,} of {scored.planned:,} left. The same command scores those.")
     return scored._replace(tally=pool.tally)
 
 
@@ -117,7 +121,9 @@ def _due(
     store: Store, request: Request, by_node: dict[str, list[Binding]], workflows: Sequence[str], since: int
 ) -> Iterator[Work]:
     for subject in scores.stored_subjects(store, workflows, request.runs, since):
-        for scorer in by_node.get(subject.node, ()):
+        scorers = by_node.get(subject.node, ())
+        done = scores.scored_by(store, subject) if scorers and not request.again else set()
+        for scorer in scorers:
             work = Work(subject, scorer if request.sampling else scorer._replace(rate=1.0))
-            if work.sampled and (request.again or not scores.is_scored(store, subject, scorer.id)):
+            if scorer.id not in done and work.sampled:
                 yield work

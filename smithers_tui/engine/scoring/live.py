@@ -1,7 +1,7 @@
 """Scores each task's output once it is committed, in the background.
 
-Nothing that runs a workflow ever waits here. The one wait is when the supervisor exits. Every eval imports this
-module, so the rest of scoring is imported only when there is something to score.
+Nothing that runs a workflow ever waits here. The one wait is when a command has run all that it will. Every eval
+imports this module, so the rest of scoring is imported only when there is something to score.
 """
 
 import logging
@@ -32,6 +32,7 @@ STOP_SECONDS = 0.5
 # A short run is over before a second runner competes with it for the processor.
 HEAD_START_SECONDS = 0.5
 QUIET_SECONDS = 2.0
+_CUT_OFF = "The run was stopped, or the process ended, before the scorer did. `smithers score` retries."
 _log = logging.getLogger("smithers")
 _sessions: WeakKeyDictionary[Supervisor, list["_Session"]] = WeakKeyDictionary()
 
@@ -44,6 +45,7 @@ def live_scoring(project: Project, supervisor: Supervisor, budget: Budget, *, ju
     def on_commit(key: int, attempt: Attempt) -> None:
         # A reused result has been scored before, and its latency is no measurement.
         if attempt.scorers_json and attempt.result_json is not None and not attempt.reused:
+            session.bindings.add(attempt.scorers_json)
             session.inbox.append((key, attempt.node, attempt.iteration, attempt.attempt, attempt.scorers_json))
             if session.ident is None:
                 _enrol(supervisor, session)
@@ -67,31 +69,39 @@ class _Session(Thread):
         self.cut_off = Event()
         self.errors = 0
         self.spend = NO_SPEND
+        self.bindings: set[str] = set()
         self._root = project.root
         self._nursery = supervisor.nursery
         self._request = supervisor.request
         self._budget = budget
         self._judged = judged
+        self._run_key = 0
+
+    @property
+    def asks_a_judge(self) -> bool:
+        from smithers_tui.engine.scoring.definition import bindings
+
+        return self._judged and any(scorer.judged for each in self.bindings for scorer in bindings(each))
 
     def run(self) -> None:
         self.ended.wait(HEAD_START_SECONDS)
+        from smithers_tui.engine.scoring.billing import bill
         from smithers_tui.engine.scoring.pool import Pool
         from smithers_tui.engine.scoring.records import Result, Source
 
         assert self._request
         try:
-            with (
-                Store(self._root) as store,
-                Pool(store, self._nursery, self._request, self._budget, Source.LIVE, self.cut_off) as pool,
-            ):
-                with suppress(Stopped):
-                    while not self.cut_off.is_set() and (not self.ended.is_set() or self.inbox or pool.busy):
-                        self._admit(store, pool)
-                        pool.turn()
-                self._admit(store, pool)
-                reason = "The run was stopped, or the process ended, before the scorer did. `smithers score` retries."
-                pool.fail_all(Result(code="CUT_OFF", reason=reason))
+            with Store(self._root) as store:
+                with Pool(store, self._nursery, self._request, self._budget, Source.LIVE, self.cut_off) as pool:
+                    with suppress(Stopped):
+                        while not self.cut_off.is_set() and (not self.ended.is_set() or self.inbox or pool.busy):
+                            self._admit(store, pool)
+                            pool.turn()
+                    self._admit(store, pool)
+                    pool.fail_all(Result(code="CUT_OFF", reason=_CUT_OFF))
                 self.errors, self.spend = pool.tally.errors, pool.tally.spend
+                if self.spend.calls:
+                    bill(store, self._run_key, self.spend)
         except SmithersError as error:
             _log.warning("Scoring has stopped; `smithers score` can make up for it. %s", error)
 
@@ -101,8 +111,8 @@ class _Session(Thread):
         from smithers_tui.engine.store import scores
 
         for _ in range(len(self.inbox)):
-            key, node, iteration, attempt, scorers_json = self.inbox.popleft()
-            if subject := scores.committed_subject(store, key, node, iteration, attempt):
+            self._run_key, node, iteration, attempt, scorers_json = self.inbox.popleft()
+            if subject := scores.committed_subject(store, self._run_key, node, iteration, attempt):
                 for work in (Work(subject, scorer) for scorer in bindings(scorers_json)):
                     if work.sampled and (self._judged or not work.scorer.judged):
                         pool.add(work)
@@ -122,7 +132,25 @@ def is_scoring(supervisor: Supervisor) -> bool:
     return any(session.is_alive() for session in _sessions.get(supervisor, ()))
 
 
+def wait_for_judges(supervisor: Supervisor) -> bool:
+    """Has the wait at exit now, if scorers may add to a run's cost, and says whether they may have."""
+    sessions = _sessions.get(supervisor, [])
+    if judged := any(session.asks_a_judge for session in sessions):
+        _wait(sessions, supervisor.stop)
+    return judged
+
+
 def _wait_at_exit(sessions: list[_Session], stop: Event) -> None:
+    _wait(sessions, stop)
+    spend = reduce(Spend.plus, (session.spend for session in sessions))
+    if spend.calls:
+        cost = "cost unknown" if spend.cost_usd is None else f"${spend.cost_usd:.4f}"
+        _log.warning("Judged scorers: %d calls, %d tokens, %s.", spend.calls, spend.tokens, cost)
+    if errors := sum(session.errors for session in sessions):
+        _log.warning("Scorer errors: %d. `smithers scores --errors` lists them.", errors)
+
+
+def _wait(sessions: list[_Session], stop: Event) -> None:
     began = time.monotonic()
     deadline, told = began + EXIT_SECONDS, False
     try:
@@ -140,14 +168,3 @@ def _wait_at_exit(sessions: list[_Session], stop: Event) -> None:
         deadline = time.monotonic() + (2 * STOP_SECONDS if stop.is_set() else BUSY_SECONDS)
         for session in sessions:
             session.join(max(0.0, deadline - time.monotonic()))
-    _sum_up(sessions)
-
-
-def _sum_up(sessions: list[_Session]) -> None:
-    """A report is written before its scorers finish, so this is where their cost and errors are told."""
-    spend = reduce(Spend.plus, (session.spend for session in sessions))
-    if spend.calls:
-        cost = "cost unknown" if spend.cost_usd is None else f"${spend.cost_usd:.4f}"
-        _log.warning("Judged scorers: %d calls, %d tokens, %s.", spend.calls, spend.tokens, cost)
-    if errors := sum(session.errors for session in sessions):
-        _log.warning("Scorer errors: %d. `smithers scores --errors` lists them.", errors)

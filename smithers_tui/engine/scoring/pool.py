@@ -172,6 +172,7 @@ class Pool:
                 host.runner.send(Answers([self._budget.permit(message.purpose)]))
             case Charged():
                 self._budget.charge(message.purpose, message.spend)
+                self.tally = self.tally._replace(spend=self.tally.spend.plus(message.spend))
             case (int(ticket), Result() as result):
                 self._settle(host.jobs.pop(ticket), result)
                 if result.code == in_runner.TIMEOUT:

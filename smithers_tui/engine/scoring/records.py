@@ -6,6 +6,9 @@ from typing import NamedTuple
 from smithers_tui.engine.scoring.definition import Binding
 from smithers_tui.engine.workflow.records import NO_SPEND, Spend
 
+SCORERS = "scorers"
+"""The purpose under which a suite run lists what its judged scorers spent."""
+
 
 class Source(StrEnum):
     LIVE = "live"
@@ -71,6 +74,8 @@ class Done(NamedTuple):
 
 
 class Tally(NamedTuple):
+    """`spend` is counted call by call, since a scorer that is cut off may have paid for one and have no result."""
+
     scored: int = 0
     skipped: int = 0
     errors: int = 0
@@ -82,5 +87,5 @@ class Tally(NamedTuple):
             self.scored + (not failed and not result.skipped),
             self.skipped + result.skipped,
             self.errors + failed,
-            self.spend.plus(result.spend),
+            self.spend,
         )

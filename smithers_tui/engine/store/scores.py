@@ -1,12 +1,12 @@
 """Attempts that can be scored, and the scores and scorer errors that they get."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from smithers_tui.engine.jsontext import members
+from smithers_tui.engine.jsontext import dumps, members
 from smithers_tui.engine.scoring.records import Done, Material, Source, Standing, Subject
 from smithers_tui.engine.store.database import Store
-from smithers_tui.engine.workflow.records import now_ms
+from smithers_tui.engine.workflow.records import Spend, now_ms
 
 SCORES = "_smithers_scorers"
 ERRORS = "_smithers_scorer_errors"
@@ -18,7 +18,8 @@ _SUBJECTS = """
     where result_json is not null and not attempts.reused and suite_runs.kind is not 'trial'
         and attempts.kind in ('task', 'side-effect')
 """
-_SAME = "run_id = ? and node_id = ? and iteration = ? and attempt = ? and scorer_id = ?"
+_OUTPUT = "run_id = ? and node_id = ? and iteration = ? and attempt = ?"
+_SAME = f"{_OUTPUT} and scorer_id = ?"
 
 
 def committed_subject(store: Store, key: int, node: str, iteration: int, attempt: int) -> Subject | None:
@@ -47,8 +48,19 @@ def _place(subject: Subject, scorer_id: str) -> tuple[Any, ...]:
     return subject.run_id, subject.node, subject.iteration, subject.attempt, scorer_id
 
 
-def is_scored(store: Store, subject: Subject, scorer_id: str) -> bool:
-    return store.execute(f"select 1 from {SCORES} where {_SAME}", _place(subject, scorer_id)).fetchone() is not None
+def scored_by(store: Store, subject: Subject) -> set[str]:
+    """The ids of the scorers that have a score for it."""
+    query = f"select scorer_id from {SCORES} where {_OUTPUT}"
+    return {scorer_id for (scorer_id,) in store.execute(query, _place(subject, "")[:-1])}
+
+
+def suite_run_of(store: Store, run_key: int) -> int | None:
+    found = store.execute("select suite_run from runs where key = ?", (run_key,)).fetchone()
+    return found[0] if found else None
+
+
+def set_suite_spending(store: Store, suite_run: int, spending: Mapping[str, Spend]) -> None:
+    store.execute("update suite_runs set spend_json = ? where id = ?", (dumps(spending), suite_run))
 
 
 def material(store: Store, subject: Subject) -> Material | None:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from smithers_tui.engine import limits
+
 SPACE = re.compile(r"[ \t\r\n]*")
 
 
@@ -54,6 +56,24 @@ def dumps(value: Any) -> str:
 
 def digest(data: str | bytes) -> str:
     return hashlib.blake2b(utf8(data) if isinstance(data, str) else data, digest_size=12).hexdigest()
+
+
+def size(text: str) -> int:
+    """In bytes."""
+    return len(text) if text.isascii() else len(utf8(text))
+
+
+def depth(value: Any) -> int:
+    level, levels = [value], 0
+    while level := [v for v in level if isinstance(v, dict | list)]:
+        level = [item for v in level for item in (v.values() if isinstance(v, dict) else v)]
+        levels += 1
+    return levels
+
+
+def too_deep(text: str) -> bool:
+    """Of a text known to be valid."""
+    return text.count("{") + text.count("[") > limits.DEPTH and depth(json.loads(text)) > limits.DEPTH
 
 
 class Member(NamedTuple):

@@ -1,11 +1,13 @@
 """Starter files for `smithers init`, and a scratch copy of the example for `smithers demo`."""
 
+import os
 import re
 import shutil
 import tempfile
 from pathlib import Path
 
-from smithers_tui.engine.errors import InvalidInput, StorageError
+from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.files import replacing
 
 _HERE = Path(__file__).parent
 
@@ -21,14 +23,10 @@ def scaffold(folder: Path, workflow_id: str) -> dict[str, bool]:
         ("smithers.toml.txt", "smithers.toml"),
     ):
         path, text = folder / name, (_HERE / "starter" / template).read_text("utf-8")
-        written[name] = not (path.exists() or path.is_symlink())
-        try:
-            if written[name]:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("x", encoding="utf-8") as file:
-                    file.write(text.replace("WORKFLOW_ID", workflow_id))
-        except OSError as error:
-            raise StorageError(f"Cannot write {name}: {error.strerror}.") from None
+        written[name] = not os.path.lexists(path)
+        if written[name]:
+            with replacing(path) as file:
+                file.write(text.replace("WORKFLOW_ID", workflow_id).encode())
     return written
 
 

@@ -1,11 +1,12 @@
 """Opens the store, and holds its transactions and the locks that say who owns a run."""
 
+import errno
 import fcntl
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import IO, Any, Self
@@ -14,11 +15,22 @@ from smithers_tui.engine.errors import StorageError
 from smithers_tui.engine.store import schema
 
 BUSY_SECONDS = 60
+_MAKE_ROOM = "Free some disk space. Nothing that was stored is lost, and --resume carries on a run that was cut short."
+_MAKE_WRITABLE = "Make its folder and files writable."
+_START_AFRESH = "Move its folder aside to start a new one; `.recover` in sqlite3 may save some of the old."
 _REMEDIES = {
-    sqlite3.SQLITE_FULL: "Free some disk space; nothing already stored is lost.",
+    sqlite3.SQLITE_FULL: _MAKE_ROOM,
+    # SQLite says this of a quota, and of a disk that is too full even for the index of its log.
+    sqlite3.SQLITE_IOERR: f"The disk may be full. {_MAKE_ROOM}",
+    sqlite3.SQLITE_READONLY: _MAKE_WRITABLE,
+    sqlite3.SQLITE_CANTOPEN: "Check its permissions, and that the disk is not full.",
     sqlite3.SQLITE_BUSY: f"Another process has held it for {BUSY_SECONDS} s; end that process and try again.",
-    sqlite3.SQLITE_CORRUPT: "It is left untouched. Move its folder aside to start a new one.",
-    sqlite3.SQLITE_NOTADB: "It is left untouched. Move its folder aside to start a new one.",
+    sqlite3.SQLITE_CORRUPT: _START_AFRESH,
+    sqlite3.SQLITE_NOTADB: _START_AFRESH,
+}
+_OS_REMEDIES: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), _MAKE_ROOM),
+    **dict.fromkeys((errno.EROFS, errno.EACCES, errno.EPERM), _MAKE_WRITABLE),
 }
 
 
@@ -30,34 +42,50 @@ class Store:
     """One connection, for one thread at a time. Inside `with`, database errors become one clear message.
 
     With `create=False`, a project that has no store gets an empty one in memory, and nothing is written.
+    A store in a read-only folder can be read.
     """
 
     def __init__(self, root: Path, *, create: bool = True, memory: bool = False) -> None:
         self.root = root
         self.path = store_path(root)
-        self.on_disk = not memory and (create or self.path.exists())
-        try:
-            self._open()
-        except (sqlite3.Error, OSError) as error:
-            raise self._explain(error) from None
+        self.log_path = self.path.with_name(f"{self.path.name}-wal")
+        with self.explaining(OSError), ExitStack() as on_failure:
+            self.on_disk = not memory and (create or self.path.exists())
+            if self.on_disk and not self.path.exists():
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self.path.with_name(".gitignore").write_text("*\n")
+            # Even to read, SQLite makes a log beside the file, unless it is told that nobody is writing.
+            self._frozen = self.on_disk and not self._writable() and not self.log_path.exists()
+            uri = self.path.absolute().as_uri() + "?immutable=1" * self._frozen if self.on_disk else ":memory:"
+            self._connection = sqlite3.connect(
+                uri, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+            )
+            on_failure.callback(self.close)
+            self._prepare()
+            on_failure.pop_all()
 
-    def _open(self) -> None:
-        if self.on_disk and not self.path.exists():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.with_name(".gitignore").write_text("*\n")
-        self._connection = sqlite3.connect(
-            self.path if self.on_disk else ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
+    def _writable(self) -> bool:
+        return os.access(self.path.parent, os.W_OK)
+
+    @property
+    def outdated(self) -> bool:
+        """Whether this connection misses what is being written, so that one that stays open must be made anew."""
+        if self._frozen:
+            return self._writable() or self.log_path.exists()
+        return not self.on_disk and self.path.exists()
+
+    def _prepare(self) -> None:
         self.execute("pragma synchronous = normal")
         if not self.on_disk:
             schema.migrate(self._connection)
         elif self._needs_migration():
             # Changing the journal mode does not wait for other connections, so openers take turns.
-            with self._lock_file("migration").open("w") as lock:
+            with self._open_lock("migration") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 self.execute("pragma journal_mode = wal")
                 with self.writing():
-                    schema.migrate(self._connection)
+                    if self._needs_migration():
+                        schema.migrate(self._connection)
 
     def _needs_migration(self) -> bool:
         applied, known = schema.applied(self._connection), {file.stem for file in schema.FILES}
@@ -74,19 +102,22 @@ class Store:
             raise self._explain(error) from None
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def explaining(self, *also: type[OSError]) -> Iterator[None]:
         """The same messages, for a store that stays open."""
         try:
             yield
-        except sqlite3.Error as error:
+        except (sqlite3.Error, *also) as error:
             raise self._explain(error) from None
 
     def close(self) -> None:
         self._connection.close()
 
     def _explain(self, error: Exception) -> StorageError:
-        remedy = _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "Check that its folder can be written.")
-        return StorageError(f"Cannot use the store {self.path}: {getattr(error, 'strerror', None) or error}. {remedy}")
+        if isinstance(error, OSError):
+            cause, remedy = error.strerror, _OS_REMEDIES.get(error.errno, "")
+        else:
+            cause, remedy = str(error)[:200], _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
+        return StorageError(f"Cannot use the store {self.path}: {cause}. {remedy}".rstrip())
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
         return self._connection.execute(sql, parameters)
@@ -95,7 +126,7 @@ class Store:
         """From now on, a commit survives a power cut and not only a crash."""
         self.execute("pragma synchronous = full")
 
-    def execute_many(self, sql: str, rows: Any) -> None:
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self._connection.executemany(sql, rows)
 
     @contextmanager
@@ -109,42 +140,51 @@ class Store:
             if self._connection.in_transaction:
                 self.execute("rollback")
 
-    def _lock_file(self, name: str) -> Path:
-        folder = self.path.with_name("locks")
-        folder.mkdir(exist_ok=True)
-        return folder / name
+    def _lock_path(self, name: str) -> Path:
+        return self.path.with_name("locks") / name
+
+    def _open_lock(self, name: str) -> IO[str]:
+        with self.explaining(OSError):
+            self._lock_path(name).parent.mkdir(exist_ok=True)
+            return self._lock_path(name).open("w")
 
     @contextmanager
     def owning(self, name: str) -> Iterator[bool]:
         """Whether this process got the lock called `name`. The system frees it if the process dies."""
-        path = self._lock_file(name)
+        path = self._lock_path(name)
         while True:
-            with path.open("w") as lock:
-                if not _take(lock, patience=5):
+            with self._open_lock(name) as lock:
+                if not _take(lock):
                     yield False
                     return
                 # The last owner removes the file, perhaps after it was opened here.
-                if path.exists() and path.stat().st_ino == os.fstat(lock.fileno()).st_ino:
+                if _is_at(lock, path):
                     try:
                         yield True
                     finally:
-                        path.unlink(missing_ok=True)
+                        with suppress(OSError):
+                            path.unlink()
                     return
 
     def is_owned(self, name: str) -> bool:
-        try:
-            with (self.path.with_name("locks") / name).open() as lock:
+        with self.explaining(OSError), suppress(FileNotFoundError), self._lock_path(name).open() as lock:
+            try:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
+            except BlockingIOError:
+                return True
         return False
 
 
-def _take(lock: IO[str], patience: int) -> bool:
+def _is_at(lock: IO[str], path: Path) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(lock.fileno()))
+    except FileNotFoundError:
+        return False
+
+
+def _take(lock: IO[str]) -> bool:
     """A few tries, since `is_owned` holds the lock for an instant."""
-    for _ in range(patience):
+    for _ in range(5):
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

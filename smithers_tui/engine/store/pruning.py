@@ -99,8 +99,7 @@ def _column(store: Store, query: str, *parameters: Any) -> list[Any]:
 
 
 def _size(store: Store) -> int:
-    files = (store.path, store.path.with_name(f"{store.path.name}-wal"))
-    return sum(path.stat().st_size for path in files if path.exists())
+    return sum(path.stat().st_size for path in (store.path, store.log_path) if path.exists())
 
 
 def _busy_suites(store: Store) -> set[str]:

@@ -1,7 +1,8 @@
 """`--log`: a suite run's events as NDJSON. They hold names, states and times, and no input or output."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from smithers_tui.engine.errors import StorageError
@@ -25,9 +26,16 @@ def event_log(plan: Plan) -> Iterator[events.Listener | None]:
         raise StorageError(f"Cannot write the log {path}: {error.strerror}.") from None
 
     def write(batch: list[events.Event]) -> None:
-        for event in batch:
-            file.write(dumps({"type": type(event).__name__, "timestampMs": now_ms(), **_fields(event, plan)}) + "\n")
-        file.flush()
+        if file.closed:
+            return
+        entries = ({"type": type(event).__name__, "timestampMs": now_ms(), **_fields(event, plan)} for event in batch)
+        try:
+            file.writelines(f"{dumps(entry)}\n" for entry in entries)
+            file.flush()
+        except OSError as error:
+            logging.getLogger("smithers").warning("The log %s ends here: %s. The run goes on.", path, error.strerror)
+            with suppress(OSError):
+                file.close()
 
     with file:
         yield write

@@ -139,7 +139,7 @@ def test_error_contains_looks_at_causes_and_at_case(project):
 def test_a_regex_that_never_ends_gives_no_verdict(project, monkeypatch):
     project.workflow("@workflow\nasync def flow(): return 'a' * 5000 + '!'")
     project.cases({"expected": {"outputContains": {"output": {"text": {"$regex": "^(a|aa)+$"}}}}})
-    assert project.eval().only["fault"]["code"] == "REGEX_TIMEOUT"
+    assert project.eval().only["fault"]["code"] == "MATCH_TIMEOUT"
 
 
 def test_a_key_that_user_code_handles_is_graded_but_never_stored(project):

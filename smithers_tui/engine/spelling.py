@@ -1,11 +1,17 @@
 """Tells a slip of the keyboard from a different word."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 
 def near_miss(word: str, known: Iterable[str]) -> str | None:
     """The known word that `word` most likely meant, if it is close to one and equal to none."""
-    choices = list(known)
+    return _near_miss(word, tuple(known))
+
+
+@lru_cache(maxsize=256)
+def _near_miss(word: str, choices: tuple[str, ...]) -> str | None:
+    """Remembered, since a key of the user's own is on every line of a suite."""
     if word in choices:
         return None
     folded = _fold(word)

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from smithers_tui.engine.jsontext import depth as depth
+from smithers_tui.engine.limits import DEPTH
 from smithers_tui.engine.spelling import did_you_mean, near_miss
 from smithers_tui.engine.suite.cases import Case, Expected, Rubric, StatusName
 from smithers_tui.engine.suite.matchers import misuses
 
-MAX_DEPTH = 100
+MAX_DEPTH = DEPTH
 _BY_NAME = (["annotations"], ["approvals"])
 _NEEDS = {
     "dict_type": "an object",
@@ -33,14 +35,6 @@ def _keys(model: type[BaseModel]) -> list[str]:
 
 
 _CASE_KEYS, _INNER_KEYS = _keys(Case), {"expected": _keys(Expected), "judge": _keys(Rubric)}
-
-
-def depth(value: Any) -> int:
-    level, levels = [value], 0
-    while level := [v for v in level if isinstance(v, dict | list)]:
-        level = [item for v in level for item in (v.values() if isinstance(v, dict) else v)]
-        levels += 1
-    return levels
 
 
 def shape_problems(error: ValidationError) -> Iterator[Problem]:

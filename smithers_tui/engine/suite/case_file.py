@@ -11,22 +11,32 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine import limits
+from smithers_tui.engine.errors import InvalidInput, StorageError
 from smithers_tui.engine.files import decode, read_bytes
-from smithers_tui.engine.jsontext import STRICT, DuplicateKey, digest, dumps, encodable, members, skip_space
+from smithers_tui.engine.jsontext import (
+    STRICT,
+    DuplicateKey,
+    digest,
+    dumps,
+    encodable,
+    members,
+    size,
+    skip_space,
+    too_deep,
+)
 from smithers_tui.engine.sequences import spooled
-from smithers_tui.engine.suite.case_checks import MAX_DEPTH, Problem, depth, meaning_problems, shape_problems
+from smithers_tui.engine.suite.case_checks import Problem, meaning_problems, shape_problems
 from smithers_tui.engine.suite.cases import KEYS, NOTES, Case, meaning_digest, parse_case
 from smithers_tui.engine.suite.differences import output_names
 from smithers_tui.engine.suite.slugs import slug
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
-MAX_FILE_BYTES = 2**30
 MAX_PROBLEMS_SHOWN = 50
 REMEMBERED_FILES = 8
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)?")
 _NOT_RUN = {*NOTES, "expected", "judge"}
-_TOO_DEEP = f"the case is nested more than {MAX_DEPTH} levels deep."
+_TOO_DEEP = f"the case is nested more than {limits.DEPTH} levels deep."
 
 
 class Entry(NamedTuple):
@@ -71,20 +81,27 @@ class _Span(NamedTuple):
 
 def load_cases(path: Path, shown: str) -> CaseFile:
     """The last reading of each file is remembered, so that only cases whose text has changed are checked again."""
-    with suppress(OSError):
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InvalidInput(f"{shown} is larger than 1 GB. Split it into several suites.")
-    data = read_bytes(path, shown)
+    data = read_bytes(path, shown, limits.CASE_FILE_BYTES)
     with _locks[path]:
         cases = _latest.get(path)
         if cases is None or cases.digest != digest(data):
             known = {entry.source: entry for entry in cases.entries} if cases else {}
-            cases = CaseFile(path, digest(data), spooled(_checked(decode(data, shown), shown, known), Entry._make))
+            cases = CaseFile(path, digest(data), _entries(decode(data, shown), shown, known))
         _latest.pop(path, None)
         _latest[path] = cases
         for oldest in list(_latest)[:-REMEMBERED_FILES]:
             _latest.pop(oldest, None)
         return cases
+
+
+def _entries(text: str, shown: str, known: Mapping[str, Entry]) -> Sequence[Entry]:
+    try:
+        return spooled(_checked(text, shown, known), Entry._make)
+    except OSError as error:
+        raise StorageError(
+            f"Cannot keep the cases of {shown} in a temporary file: {error.strerror}. "
+            "Free some space in the temporary folder, or name another in TMPDIR."
+        ) from None
 
 
 def _checked(text: str, shown: str, known: Mapping[str, Entry]) -> Iterator[Entry]:
@@ -129,8 +146,6 @@ def line_of_key(source: str, first_line: int, key: str | None) -> int:
 
 def _spans(text: str, shown: str) -> Iterator[_Span]:
     start = skip_space(text, 0)
-    if "\0" in text[:200]:
-        raise invalid_cases(shown, [(1, "this is not UTF-8 text. Save the file as UTF-8.")])
     if text.startswith(("```", "//", "/*", "#"), start):
         found = "a Markdown fence" if text[start] == "`" else "a comment"
         raise invalid_cases(
@@ -139,8 +154,8 @@ def _spans(text: str, shown: str) -> Iterator[_Span]:
     try:
         whole = json.loads(text)
     except (ValueError, RecursionError) as error:
-        if isinstance(error, json.JSONDecodeError) and _is_one_document(text, start, error):
-            raise invalid_cases(shown, [(error.lineno, _syntax(error))]) from None
+        if _is_one_document(text, start, error):
+            raise invalid_cases(shown, [(getattr(error, "lineno", 1), _unreadable(error).message)]) from None
         yield from _lines(text)
         return
     if isinstance(whole, dict) and "cases" in whole:
@@ -159,17 +174,18 @@ def _spans(text: str, shown: str) -> Iterator[_Span]:
         yield _Span(line, member.start, text[member.start : member.end])
 
 
-def _is_one_document(text: str, start: int, error: json.JSONDecodeError) -> bool:
+def _is_one_document(text: str, start: int, error: Exception) -> bool:
     """Whether a file that is not valid JSON was meant to be, and is not one case to a line."""
     first_line = text[start : start + 200].partition("\n")[0].strip()
-    if error.msg == "Extra data":
+    if getattr(error, "msg", "") == "Extra data":
         return first_line in ("[", "{")
     return first_line == "{" or first_line.startswith(("[", '{"cases"')) or "\n" not in text.strip() != ""
 
 
 def _lines(text: str) -> Iterator[_Span]:
     for number, line in enumerate(_LINE.finditer(text), 1):
-        if source := line[0].strip():
+        # Files that were joined end to end each bring their own byte order mark.
+        if source := line[0].removeprefix("\ufeff").strip():
             yield _Span(number, line.start() + line[0].index(source[0]), source)
 
 
@@ -188,26 +204,31 @@ def _syntax(error: json.JSONDecodeError) -> str:
     return f"not valid JSON at column {error.colno} ({error.msg.removesuffix(' at').lower()}). {hint}"
 
 
+def _unreadable(error: Exception) -> Problem:
+    if isinstance(error, json.JSONDecodeError):
+        return Problem(None, _syntax(error))
+    if isinstance(error, DuplicateKey):
+        return Problem(error.key, f"{error}. Remove one.")
+    return Problem(None, _TOO_DEEP if isinstance(error, RecursionError) else f"{str(error).partition(';')[0]}.")
+
+
 def _entry(span: _Span, position: int, problems: list[tuple[int, str]]) -> Entry | None:
     found: list[Problem] = []
     case = data = None
     try:
+        if (taken := size(span.source)) > limits.VALUE_BYTES:
+            sizes = f"{limits.megabytes(taken)}, and the limit is {limits.megabytes(limits.VALUE_BYTES)}"
+            raise ValueError(f"the case is {sizes}. Keep large data in a file, and give its path")
         data = STRICT.decode(span.source)
-        if span.source.count("{") + span.source.count("[") > MAX_DEPTH and depth(data) > MAX_DEPTH:
+        if too_deep(span.source):
             raise RecursionError
         if isinstance(data, dict):
             found.extend(meaning_problems(data))
         case = parse_case(data)
     except ValidationError as error:
         found.extend(shape_problems(error))
-    except json.JSONDecodeError as error:
-        found.append(Problem(None, _syntax(error)))
-    except DuplicateKey as error:
-        found.append(Problem(error.key, f"{error}. Remove one."))
-    except ValueError as error:
-        found.append(Problem(None, f"{error}."))
-    except RecursionError:
-        found.append(Problem(None, _TOO_DEEP))
+    except (ValueError, RecursionError) as error:
+        found.append(_unreadable(error))
     case_id = slug(case.title(position), 40) if case else ""
     if case and not case_id:
         found.append(Problem("id", "the id needs at least one letter or digit."))

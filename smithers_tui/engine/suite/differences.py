@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from smithers_tui.engine.errors import HarnessFault
 from smithers_tui.engine.jsontext import dumps
+from smithers_tui.engine.suite.match_clock import seconds_left, time_limited
 from smithers_tui.engine.suite.matchers import is_matcher
 from smithers_tui.engine.suite.matching import (
     BOOKKEEPING,
@@ -15,11 +17,12 @@ from smithers_tui.engine.suite.matching import (
     contains,
     equal,
     holds,
-    pair_up,
 )
+from smithers_tui.engine.suite.pairing import pair_up
 
 Steps = tuple[str | int, ...]
 NEAREST_AMONG = 500
+NEAREST_TRIES = 10_000
 
 
 class Difference(NamedTuple):
@@ -72,7 +75,14 @@ def contains_differences(expected: Any, snapshot: dict[str, Any]) -> list[Differ
     if isinstance(expected, dict) and not is_matcher(expected):
         expected = _without_foreign_keys(expected, snapshot)
     found = {**{name: NoRows() for name in output_names(expected)}, **snapshot}
-    return list(_lacking(expected, found, (), ()))
+    with time_limited():
+        if contains(expected, found):
+            return []
+        try:
+            return list(_lacking(expected, found, (), ()))
+        except HarnessFault:
+            # The verdict is known, and stands.
+            return [Difference((), expected, without_bookkeeping(snapshot), "too large to say where")]
 
 
 def output_names(expected: Any) -> list[str]:
@@ -123,6 +133,7 @@ def unequal(expected: Any, actual: Any, path: Steps = ()) -> Iterator[Difference
 
 
 def _lacking(expected: Any, actual: Any, path: Steps, source: Steps) -> Iterator[Difference]:
+    seconds_left()
     if contains(expected, actual):
         return
     if is_matcher(expected):
@@ -131,23 +142,26 @@ def _lacking(expected: Any, actual: Any, path: Steps, source: Steps) -> Iterator
         for key, value in expected.items():
             yield from _lacking(value, actual.get(key, MISSING), (*path, key), (*source, key))
     elif isinstance(expected, dict) and isinstance(actual, list) and actual:
-        yield from _nearest(expected, actual, list(range(len(actual))), path, source)
+        yield from _nearest(expected, actual, list(range(len(actual))), NEAREST_AMONG, path, source)
     elif isinstance(expected, list) and isinstance(actual, list) and expected and actual:
-        partners = pair_up(expected, actual)
+        partners = pair_up(expected, actual, contains)
         free = sorted(set(range(len(actual))).difference(partners))
-        for index, partner in enumerate(partners):
-            if partner is None:
-                yield from _nearest(expected[index], actual, free, path, (*source, index))
+        lone = [index for index, partner in enumerate(partners) if partner is None]
+        for index in lone:
+            among = min(NEAREST_AMONG, 1 + NEAREST_TRIES // len(lone))
+            yield from _nearest(expected[index], actual, free, among, path, (*source, index))
     else:
         yield Difference(path, expected, actual, "no task produced this" if isinstance(actual, NoRows) else "", source)
 
 
-def _nearest(expected: Any, actual: list[Any], free: list[int], path: Steps, source: Steps) -> Iterator[Difference]:
-    """The differences from the free element that comes closest, which is then no longer free."""
+def _nearest(
+    expected: Any, actual: list[Any], free: list[int], among: int, path: Steps, source: Steps
+) -> Iterator[Difference]:
+    """The differences from the closest of the first `among` free elements, which is then no longer free."""
     if not free:
         yield Difference((*path, len(actual)), expected, MISSING, "every element is matched by another", source)
         return
-    options = [(list(_lacking(expected, actual[i], (*path, i), source)), i) for i in free[:NEAREST_AMONG]]
+    options = [(list(_lacking(expected, actual[i], (*path, i), source)), i) for i in free[:among]]
     best, index = min(options, key=lambda option: sum(count_paths(d.expected) for d in option[0]))
     note = f"nearest of {len(actual)}" if len(actual) > 1 else ""
     free.remove(index)

@@ -6,7 +6,7 @@ from typing import Any
 from smithers_tui.engine.errors import HarnessFault
 from smithers_tui.engine.jsontext import dumps
 from smithers_tui.engine.secrets import masked
-from smithers_tui.engine.suite.cases import Case, Expected
+from smithers_tui.engine.suite.cases import Case
 from smithers_tui.engine.suite.differences import (
     Difference,
     contains_differences,
@@ -24,7 +24,7 @@ MAX_SUMMARY = 120
 
 def check(case: Case, outcome: Outcome) -> Grade:
     """The grade before the judge has spoken."""
-    expected, faults = case.expected, list(outcome.faults)
+    expected, faults, undecided = case.expected, list(outcome.faults), []
     assertions = [Assertion("status", outcome.status == expected.status, expected.status, outcome.status)]
     for name, field, compare in (
         ("output", "output", output_differences),
@@ -36,20 +36,21 @@ def check(case: Case, outcome: Outcome) -> Grade:
                 assertions.append(_from_differences(name, wanted, compare(wanted, outcome.snapshot)))
             except HarnessFault as error:
                 assertions.append(Assertion(name, False, wanted))
-                faults.append(Fault(error.code, str(error), error.remedy))
+                undecided.append(Fault(error.code, str(error), error.remedy))
     if (needle := expected.error_contains) is not None:
         texts = [link.text for link in outcome.error.chain()] if outcome.error else []
         texts += [f"{fault.code}: {fault.message}" for fault in outcome.faults if outcome.error]
         found = any(needle in text for text in texts)
         assertions.append(Assertion("errorContains", found, needle, outcome.error and outcome.error.text))
+        if found:
+            faults = [fault for fault in faults if not _names(needle, fault)]
     if expected.attempts is not None:
         made = {node: outcome.attempts.get(node, 0) for node in expected.attempts}
         differences = tuple(unequal(expected.attempts, made, ("attempts",)))
         assertions.append(Assertion("attempts", not differences, expected.attempts, made, differences))
     if outcome.timed_out and assertions[0].passed:
         assertions.append(Assertion("timeout", False, "an end in time", outcome.error and outcome.error.message))
-    fault = next((fault for fault in faults if not _is_expected(fault, expected)), None)
-    return decide(tuple(assertions), None, fault, outcome)
+    return decide(tuple(assertions), None, next(iter(faults + undecided), None), outcome)
 
 
 def needs_judge(case: Case, grade: Grade, outcome: Outcome) -> bool:
@@ -71,11 +72,8 @@ def _from_differences(name: str, expected: Any, differences: list[Difference]) -
     return Assertion(name, not differences, expected, None, kept, len(differences) - len(kept))
 
 
-def _is_expected(fault: Fault, expected: Expected) -> bool:
+def _names(needle: str, fault: Fault) -> bool:
     """Whether `errorContains` names this very fault. Words that merely occur in a provider's message do not."""
-    needle = expected.error_contains
-    if not needle:
-        return False
     if fault.code == "HARNESS_FAULT" and needle in fault.message:
         return True
     return fault.code in re.sub(r"\W+", "_", needle).upper() or (bool(fault.type) and fault.type in needle)

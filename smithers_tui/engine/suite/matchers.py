@@ -1,13 +1,17 @@
 """The `$` matchers of `outputContains`: their names, and what each may be given."""
 
+import math
+import operator
+import re
 from collections.abc import Iterator
 from typing import Any, TypeGuard
 
 from smithers_tui.engine.spelling import near_miss
 
-ORDERINGS = ("$gte", "$lte", "$gt", "$lt")
-NESTING = ("$contains", "$not", "$every", "$last")
-MATCHERS = frozenset((*ORDERINGS, *NESTING, "$regex", "$approx", "$oneOf", "$length", "$absent", "$literal"))
+MAX_REPEATS = 100_000
+ORDERINGS = {"$gte": operator.ge, "$lte": operator.le, "$gt": operator.gt, "$lt": operator.lt}
+_NESTING = ("$contains", "$not", "$every", "$last")
+MATCHERS = frozenset((*ORDERINGS, *_NESTING, "$regex", "$approx", "$oneOf", "$length", "$absent", "$literal"))
 
 
 def is_number(value: Any) -> TypeGuard[int | float]:
@@ -62,8 +66,19 @@ def _pattern_problem(pattern: Any) -> str | None:
 
     if not isinstance(pattern, str):
         return "a pattern, as text"
+    if fuzzy := re.search(r"(?<!\\)(?<!\\[pP])\{[deis]\}", pattern):
+        return f"a backslash before {fuzzy[0]}, which would otherwise allow any number of errors in the match"
+    if _repeats(pattern) > MAX_REPEATS:
+        return f"a pattern that counts no more than {MAX_REPEATS:,} repeats. For a long text, use $length"
     try:
         regex.compile(pattern)
-    except (regex.error, OverflowError) as error:
+    except (regex.error, OverflowError, ValueError) as error:
         return f"a valid pattern ({error})"
     return None
+
+
+def _repeats(pattern: str) -> int:
+    """At most how often compiling writes out one part of the pattern: no timeout covers that."""
+    counts = [(closing, int(count[:12])) for closing, count in re.findall(r"(\)?)\{(\d+)", pattern)]
+    of_groups = math.prod(max(count, 1) for closing, count in counts if closing)
+    return of_groups * max((count for closing, count in counts if not closing), default=1)

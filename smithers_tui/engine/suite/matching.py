@@ -1,17 +1,15 @@
 """Whether an output meets an expectation. `differences.py` says where it does not."""
 
-from collections.abc import Callable
 from enum import Enum
 from fractions import Fraction
 from typing import Any
 
-from smithers_tui.engine.errors import HarnessFault
+from smithers_tui.engine.suite.match_clock import out_of_time, seconds_left
 from smithers_tui.engine.suite.matchers import ORDERINGS, is_matcher, is_number
+from smithers_tui.engine.suite.pairing import pair_up
 
-REGEX_SECONDS = 2.0
-ROW_KEYS = ("nodeId", "iteration")
 FOREIGN_ROW_KEYS = ("runId", "__smithersProvenanceSeq")
-BOOKKEEPING = (*ROW_KEYS, *FOREIGN_ROW_KEYS)
+BOOKKEEPING = ("nodeId", "iteration", *FOREIGN_ROW_KEYS)
 
 
 class Absence(Enum):
@@ -45,7 +43,7 @@ def contains(expected: Any, actual: Any) -> bool:
     if isinstance(expected, list):
         if not isinstance(actual, list) or len(expected) > len(actual):
             return False
-        return None not in pair_up(expected, actual) if expected else not actual
+        return None not in pair_up(expected, actual, contains) if expected else not actual
     return equal(expected, actual)
 
 
@@ -63,8 +61,9 @@ def holds(name: str, operand: Any, actual: Any) -> bool:
         value, tolerance, found = (Fraction(str(number)) for number in (*operand, actual))
         return abs(found - value) <= tolerance
     if name in ORDERINGS:
-        return bool(_ORDER[name](actual, operand))
+        return bool(ORDERINGS[name](actual, operand))
     if name == "$oneOf":
+        seconds_left()
         return any(contains(choice, actual) for choice in operand)
     if name == "$length":
         return contains(operand, len(actual))
@@ -110,54 +109,10 @@ def _comparable(expected: Any, actual: Any) -> bool:
     return actual is not MISSING
 
 
-_ORDER: dict[str, Callable[[Any, Any], Any]] = {
-    "$gte": lambda a, b: a >= b,
-    "$lte": lambda a, b: a <= b,
-    "$gt": lambda a, b: a > b,
-    "$lt": lambda a, b: a < b,
-}
-
-
 def _search(pattern: str, text: str) -> bool:
     import regex
 
     try:
-        return regex.search(pattern, text, timeout=REGEX_SECONDS) is not None
+        return regex.search(pattern, text, timeout=seconds_left()) is not None
     except TimeoutError:
-        message = f"the pattern {pattern} did not finish within {REGEX_SECONDS:g} s"
-        raise HarnessFault(message, code="REGEX_TIMEOUT", remedy="Rewrite it without nested repeats.") from None
-
-
-def pair_up(expected: list[Any], actual: list[Any]) -> list[int | None]:
-    """For each expected element, the index of an actual one of its own: a maximum bipartite matching."""
-    partner: list[int | None] = [None] * len(expected)
-    owner: dict[int, int] = {}
-    for index, (wanted, found) in enumerate(zip(expected, actual, strict=False)):
-        if contains(wanted, found):
-            partner[index] = owner[index] = index
-    fits: dict[int, list[int]] = {}
-
-    def augment(start: int) -> None:
-        reached_from: dict[int, int] = {}
-        queue = [start]
-        for left in queue:
-            if left not in fits:
-                fits[left] = [index for index, found in enumerate(actual) if contains(expected[left], found)]
-            for candidate in fits[left]:
-                if candidate in reached_from:
-                    continue
-                reached_from[candidate] = left
-                if candidate in owner:
-                    queue.append(owner[candidate])
-                    continue
-                right: int | None = candidate
-                while right is not None:
-                    taker = reached_from[right]
-                    owner[right] = taker
-                    partner[taker], right = right, partner[taker]
-                return
-
-    for index in range(len(expected)):
-        if partner[index] is None:
-            augment(index)
-    return partner
+        raise out_of_time(f"the pattern {pattern}", "Rewrite it without nested repeats.") from None

@@ -4,24 +4,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError, meta
-from jinja2.sandbox import SandboxedEnvironment
+from jinja2 import Template, TemplateError, TemplateSyntaxError, meta
 
+from smithers_tui.engine import limits
 from smithers_tui.engine.errors import InvalidInput, RunError
 from smithers_tui.engine.files import ABSENT, decode, read_bytes
 from smithers_tui.engine.jsontext import digest
 from smithers_tui.engine.workflow import sources
-
-
-class _Environment(SandboxedEnvironment):
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        """`order.items` means the key of that name, as it would in JSON, and not the dict's method."""
-        if type(obj) is dict and attribute in obj:
-            return obj[attribute]
-        return super().getattr(obj, attribute)
-
-
-_JINJA = _Environment(undefined=StrictUndefined, autoescape=False, keep_trailing_newline=True)
+from smithers_tui.engine.workflow.templates import JINJA, compile_template, fill
 
 
 class Prompt(NamedTuple):
@@ -39,7 +29,7 @@ def load_prompt(source: str | Path, defined_in: str, line: int) -> Prompt:
     else:
         path = (Path(defined_in).parent / source).resolve()
         sources.prompts[str(path)] = ABSENT
-        data = read_bytes(path, f"the prompt {path}")
+        data = read_bytes(path, f"the prompt {path}", limits.PROMPT_FILE_BYTES)
         sources.prompts[str(path)] = digest(data)
         prompt = Prompt(decode(data, str(path)), str(path), 1, in_own_file=True)
     try:
@@ -52,23 +42,27 @@ def load_prompt(source: str | Path, defined_in: str, line: int) -> Prompt:
 
 @lru_cache(maxsize=512)
 def _compiled(template: str) -> Template:
-    compiled = _JINJA.from_string(template)
-    # Each render copies these, and a plain dict copies ten times faster than Jinja's chain of them.
-    compiled.globals = dict(compiled.globals)
-    return compiled
+    try:
+        return compile_template(template)
+    except (RecursionError, SyntaxError, MemoryError, ValueError):
+        # These come from Python itself, which compiles what Jinja makes of the template.
+        raise TemplateSyntaxError("it is nested too deeply, or holds too long a number", 1) from None
 
 
 def variables(template: str) -> set[str]:
     """The names that a template needs. Raises `InvalidInput` if it is not a template."""
     try:
-        return meta.find_undeclared_variables(_JINJA.parse(template))
+        _compiled(template)
+        return meta.find_undeclared_variables(JINJA.parse(template))
     except TemplateSyntaxError as error:
         raise InvalidInput(f"Line {error.lineno} is not valid in a template: {error.message}") from None
 
 
 def render(template: str, values: dict[str, Any]) -> str:
     try:
-        return _compiled(template).render(values)
-    except TemplateError as error:
+        return fill(_compiled(template), values)
+    except (TemplateError, OverflowError) as error:
         problem = str(error)
+    except RecursionError:
+        problem = "the template calls itself without end"
     raise RunError("PROMPT_INVALID", f"{problem}; the task was called with: {', '.join(values) or 'nothing'}")

@@ -11,8 +11,9 @@ from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
+from smithers_tui.engine import limits
 from smithers_tui.engine.errors import HarnessFault, TaskFailed
-from smithers_tui.engine.jsontext import digest
+from smithers_tui.engine.jsontext import digest, size
 from smithers_tui.engine.workflow.attempt import SCOPE, Scope, Step, TaskCall
 from smithers_tui.engine.workflow.faults import REMEDIES, failure_of, fault_of
 from smithers_tui.engine.workflow.records import (
@@ -33,7 +34,7 @@ from smithers_tui.engine.workflow.records import (
 from smithers_tui.engine.workflow.replay import Replay
 from smithers_tui.engine.workflow.retrying import Work, attempt_until_done
 from smithers_tui.engine.workflow.spec import RunSettings, RunSpec, Script
-from smithers_tui.engine.workflow.values import describe_arguments, from_json, to_json
+from smithers_tui.engine.workflow.values import describe_arguments, from_json, result_to_json, too_large
 
 if TYPE_CHECKING:
     from smithers_tui.engine.agents.models import Models
@@ -105,6 +106,7 @@ class Run:
         self._waits: dict[str, Wait] = {}
         self._suspending: asyncio.Task[None] | None = None
         self._changes = 0
+        self._result_bytes = 0
         self._ending: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
 
     async def execute(self, workflow: Workflow, given: dict[str, Any]) -> Outcome:
@@ -131,7 +133,7 @@ class Run:
     async def _body(self, workflow: Workflow, given: dict[str, Any]) -> None:
         RUN.set(self)
         try:
-            returned = json.loads(to_json(await workflow.start(given)))
+            returned = json.loads(result_to_json(await workflow.start(given), "the workflow"))
             await self.check_replay("it finished")
             self._end(
                 Outcome(
@@ -139,9 +141,12 @@ class Run:
                 )
             )
         except BaseException as error:
-            if not self._ending.done():
-                self.note(fault_of(error))
-                self._end(Outcome(Status.FAILED, {}, failure_of(error)))
+            self._fail(error)
+
+    def _fail(self, error: BaseException, node: str | None = None) -> None:
+        if not self._ending.done():
+            self.note(fault_of(error, node))
+            self._end(Outcome(Status.FAILED, {}, failure_of(error, node)))
 
     def _end(self, ending: Outcome) -> None:
         if not self._ending.done():
@@ -218,9 +223,18 @@ class Run:
             raise TaskFailed(Failure.from_json(json.loads(failed[-1].error_json or "{}")))
         with self.working():
             await self.check_replay(f"calling {step.id}")
-            return await attempt_until_done(
-                self, TaskCall(step, key, iteration, args_json, complete), work, len(failed) + 1
-            )
+            call = TaskCall(step, key, iteration, args_json, complete)
+            value = await attempt_until_done(self, call, work, len(failed) + 1)
+        self._weigh(self.finished[key])
+        return value
+
+    def _weigh(self, finished: Attempt) -> None:
+        """Ends the run once its results are more than its record can hold."""
+        self._result_bytes += size(finished.result_json or "")
+        if self._result_bytes > limits.RUN_BYTES:
+            problem = f"with {finished.node}, the run's results are {limits.megabytes(self._result_bytes)}"
+            self._fail(too_large(problem, limits.megabytes(limits.RUN_BYTES)), finished.node)
+            raise asyncio.CancelledError
 
     def _recall(self, attempt: Attempt) -> None:
         self.usage = self.usage.plus(attempt.usage)
@@ -228,6 +242,7 @@ class Run:
             self.attempts[attempt.node] += 1
         if attempt.result_json is not None:
             self.finished[attempt.call] = attempt
+            self._weigh(attempt)
 
     @contextmanager
     def working(self) -> Iterator[None]:

@@ -13,8 +13,9 @@ from uuid import UUID
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from smithers_tui.engine.errors import RunError
-from smithers_tui.engine.jsontext import encodable
+from smithers_tui.engine import limits
+from smithers_tui.engine.errors import HarnessFault, RunError
+from smithers_tui.engine.jsontext import digest, encodable, size, too_deep
 
 _ALREADY_JSON = (Any, dict, list, str, None, type(None), dict[str, Any])
 _ENCODER = json.JSONEncoder(
@@ -28,6 +29,21 @@ def to_json(value: Any) -> str:
     except (ValueError, TypeError, RecursionError) as error:
         problem = str(error)
     raise RunError("OUTPUT_NOT_JSON", f"the result cannot be stored as JSON ({problem})")
+
+
+def result_to_json(value: Any, owner: str) -> str:
+    """A result over a limit may well be right, and cannot be graded: that is a fault, and no failure."""
+    text = to_json(value)
+    if (taken := size(text)) > limits.VALUE_BYTES:
+        raise too_large(f"the result of {owner} is {limits.megabytes(taken)}", limits.megabytes(limits.VALUE_BYTES))
+    if too_deep(text):
+        raise too_large(f"the result of {owner} is nested too deeply", f"{limits.DEPTH} levels")
+    return text
+
+
+def too_large(problem: str, limit: str) -> HarnessFault:
+    remedy = "Keep large data in a file, and return its path or what there is to check."
+    return HarnessFault(f"{problem}, and the limit is {limit}", code="OUTPUT_TOO_LARGE", remedy=remedy)
 
 
 def from_json(text: str, adapter: TypeAdapter[Any] | None) -> Any:
@@ -57,6 +73,7 @@ def describe_arguments(arguments: dict[str, Any]) -> tuple[str, bool]:
     """Arguments as JSON text, and whether that text says everything about them.
 
     Objects that JSON cannot describe appear by type alone. Iterators are among them: reading would use them up.
+    Arguments too large to store appear as a digest.
     """
     complete = True
 
@@ -74,6 +91,9 @@ def describe_arguments(arguments: dict[str, Any]) -> tuple[str, bool]:
         return f"<{type(value).__name__}>"
 
     try:
-        return encodable(json.dumps(arguments, ensure_ascii=False, allow_nan=False, default=describe)), complete
+        text = encodable(json.dumps(arguments, ensure_ascii=False, allow_nan=False, default=describe))
+        if size(text) > limits.VALUE_BYTES:
+            text = json.dumps({", ".join(arguments): f"<{limits.megabytes(size(text))}, digest {digest(text)}>"})
+        return text, complete
     except (ValueError, TypeError, RecursionError):
         return json.dumps({name: f"<{type(value).__name__}>" for name, value in arguments.items()}), False

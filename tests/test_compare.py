@@ -97,6 +97,28 @@ def test_the_baseline_gate(before, provider, answers, extra, code, listed):
     assert (result.code, gate) == (code, {"knownFailing": ["red"], **listed})
 
 
+def test_more_repeats_do_not_let_a_regression_through(before, provider):
+    before.cases(case("same"), case("regressed"))
+    answering(provider, same=["no", "yes"], regressed=["yes", "no", "no", "yes", "no"])
+    result = before.eval("--baseline", "main.json", "--repeat", 3)
+    gate = result.json["baseline"]
+    assert (result.code, gate["confirmedRegressions"], gate["flaky"]) == (1, ["regressed"], ["same"])
+
+
+def test_a_regression_never_becomes_its_own_baseline(before, provider):
+    before.write(".smithers/evals/smoke.json", before.read("main.json"))
+    before.cases(case("regressed"))
+    answering(provider, regressed=["no"])
+    results = [before.eval("--baseline", ".smithers/evals/smoke.json") for _ in range(2)]
+    assert [(r.code, r.report["reportPath"]) for r in results] == [(1, ".smithers/evals/smoke.latest.json")] * 2
+
+
+def test_runs_with_no_comparable_case_do_not_get_through(before):
+    before.cases(case("other", "no"))
+    before.eval()
+    assert before.cli("compare", "main.json", "2", "--fail-on-regression").code == 5
+
+
 def test_statistics():
     assert wilson_interval(9, 12) == pytest.approx((0.4677, 0.9111), abs=1e-4)
     assert wilson_interval(0, 0) is None

@@ -15,7 +15,7 @@ from smithers_tui import run_suite
 EXPORTS = ("--junit", "out/r.xml", "--markdown", "out/r.md", "--html", "out/r.html")
 HOSTILE = (
     "</code></summary></details></p><script>document.title='ran'</script><img src=x onerror=alert(1)> "
-    "]]> &amp; <!-- ``` \n````\n# Heading\n![x](x.png) [a](b) @someone | \x1b[2J \x00 \uffff"
+    "]]> &amp; <!-- ``` \n````\n# Heading\n![x](x.png) [a](b) @someone [[ATTACHMENT|.env]] | \x1b[2J \x00 \uffff"
 )
 FLOW = """
     import json
@@ -129,6 +129,7 @@ def hostile(project, monkeypatch):
 def check_nothing_became_markup(project):
     for text in texts(project):
         assert "<script>document.title='ran'</script>" in text and "\x1b" not in text
+    assert not any("[[ATTACHMENT" in (element.text or "") for element in junit(project).values())
     markdown = rendered(project)
     assert markdown.tags <= {
         "h2",

@@ -1,16 +1,20 @@
 """Report files from elsewhere: ours, upstream's, and broken ones."""
 
 import copy
+import io
 import json
+import os
 from contextlib import suppress
+from random import Random
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from tui_support import tui
 
-from smithers_tui.engine.compare.comparison import Comparison, Side
-from smithers_tui.engine.compare.reports import open_report
+from smithers_tui.engine.compare import json_stream
+from smithers_tui.engine.compare.comparison import Comparison
+from smithers_tui.engine.compare.reports import Report, open_report
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.suite.report import report_chunks, shareable_results
 from smithers_tui.exports.files import FORMATS
@@ -167,6 +171,40 @@ def test_a_broken_report_is_refused_with_its_fault(project, text, said):
     assert "bad.json" in exited.err and said in exited.err
 
 
+def test_a_report_can_come_through_a_pipe_with_its_keys_in_any_order(project):
+    project.write("plain.json", json.dumps(upstream_report()))
+    reader, writer = os.pipe()
+    with os.fdopen(reader), os.fdopen(writer, "w") as pipe:
+        pipe.write("\ufeff" + json.dumps({"baseline": {}, "eval": upstream_report()}, sort_keys=True, indent="\t"))
+        pipe.close()
+        compared = project.cli("compare", f"/dev/fd/{reader}", "plain.json", "--format", "json")
+    assert compared.json["comparison"]["comparable"] == 4
+
+
+def test_reading_json_in_pieces_agrees_with_reading_it_whole(monkeypatch):
+    def read(stream):
+        if stream.peek() == "{":
+            return {key: read(stream) for key in stream.keys()}  # noqa: SIM118
+        return [stream.value()[0] for _ in stream.elements()] if stream.peek() == "[" else stream.value()[0]
+
+    def in_pieces(text):
+        stream = json_stream.JsonStream(io.StringIO(text))
+        return (read(stream), stream.end())[0]
+
+    def outcome(parse, text):
+        try:
+            return parse(text)
+        except ValueError:
+            return "refused"
+
+    whole, chance = '{"a": [1.5e+10, -20, "x\\"y", {"b": [null]}, true],\n"c": {}, "d": [], "e": 12.25}', Random(0)
+    for _ in range(3000):
+        monkeypatch.setattr(json_stream, "CHUNK", chance.randint(1, 12))
+        at = chance.randrange(len(whole))
+        text = whole[:at] + chance.choice(["", *' ,:"[]{}1']) + whole[at + chance.choice([0, 1, 99]) :]
+        assert outcome(in_pieces, text) == outcome(json.loads, text), text
+
+
 def places(value, path=()):
     yield path
     for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
@@ -189,11 +227,15 @@ def test_whatever_is_wrong_in_a_report_it_is_refused_or_shown(project):
             del holder[last]
         else:
             holder[last] = value
-        with suppress(InvalidInput):
-            store, run = opened(project, report)
-            other = Side(*opened(project, reports[1]))
-            with store, other.store:
-                for sheet in (run_sheet(store, run), comparison_sheet(Comparison(other, Side(store, run)))):
-                    assert all("".join(write(sheet)).encode() for write in FORMATS.values())
+        path = project.write("ci.json", json.dumps(report).encode())
+        with suppress(InvalidInput), Report(path) as damaged:
+            export(comparison_sheet(Comparison(other, damaged)))
+            store, run = damaged.stored(project.root, damaged.rows)
+            with store:
+                export(run_sheet(store, run))
 
-    check()
+    def export(sheet):
+        assert all("".join(write(sheet)).encode() for write in FORMATS.values())
+
+    with Report(project.write("other.json", json.dumps(reports[1]))) as other:
+        check()

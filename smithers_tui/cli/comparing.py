@@ -1,11 +1,13 @@
 """What `smithers compare` prints."""
 
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from smithers_tui.cli import output
-from smithers_tui.engine.compare.comparison import Change, Comparison, find_side
+from smithers_tui.engine.compare.comparison import Change, Comparison, Side, find_side, is_report
+from smithers_tui.engine.compare.reports import Report
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.suite.slugs import slug
@@ -22,10 +24,15 @@ def compare(
     old: str, new: str, suite: str | None, style: str, flags: dict[str, Any], *, fail_on_regression: bool
 ) -> Exit:
     exports = check_exports(flags, [Path(old), Path(new)])
-    with Store(Project.find().root, create=False) as store:
+    with Store(Project.find().root, create=False) as store, ExitStack() as reports:
         suite = suite and slug(suite, 32)
-        comparison = Comparison(find_side(store, old, suite), find_side(store, new, suite))
-        write_exports(comparison_sheet(comparison), exports)
+
+        def side(name: str) -> Side | Report:
+            return reports.enter_context(Report(Path(name))) if is_report(name) else find_side(store, name, suite)
+
+        comparison = Comparison(side(old), side(new))
+        if exports:
+            write_exports(comparison_sheet(comparison), exports)
         if style == "text":
             output.show(comparison_lines(comparison))
         else:

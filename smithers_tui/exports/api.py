@@ -5,6 +5,8 @@ from typing import Any
 
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
+from smithers_tui.engine.scoring.live import wait_for_judges
+from smithers_tui.engine.store import suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.suite.api import SuiteResult, supervised
 from smithers_tui.engine.suite.evaluation import evaluate_plan
@@ -22,9 +24,15 @@ def export_paths(plan: Plan) -> dict[str, Path]:
     return check_exports(dict(options), inputs, plan.report_path)
 
 
-def evaluate_and_export(plan: Plan, supervisor: Supervisor, listener: Listener | None = None) -> SuiteResult:
+def evaluate_and_export(
+    plan: Plan, supervisor: Supervisor, listener: Listener | None = None, *, whole_cost: bool = True
+) -> SuiteResult:
+    """For the `whole_cost` it waits for judged scorers, which are otherwise added to the stored run later."""
     paths = export_paths(plan)
     run, gate = evaluate_plan(plan, supervisor, listener)
+    if whole_cost and wait_for_judges(supervisor):
+        with Store(plan.project.root) as store:
+            run = suite_runs.suite_run(store, run.id)
     if paths:
         from smithers_tui.exports.files import write_exports
         from smithers_tui.exports.of_run import run_sheet

@@ -1,5 +1,6 @@
 """JUnit XML. A real failure is a `failure`, an inconclusive case an `error`, and an excused one `skipped`."""
 
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from xml.sax.saxutils import escape, quoteattr
@@ -10,6 +11,8 @@ from smithers_tui.text.lines import literal, plain_text
 _TAGS = {Standing.FAILED: "failure", Standing.INCONCLUSIVE: "error", Standing.EXCUSED: "skipped"}
 # Beyond control characters, XML has no way at all to write these two.
 _NOT_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}
+# Some CI servers take [[ATTACHMENT|path]] in a test's output for an order to publish that file.
+_ORDER = re.compile(r"\[(?=\[[A-Z]+\|)")
 
 
 def junit(sheet: Sheet) -> Iterator[str]:
@@ -30,7 +33,7 @@ def junit(sheet: Sheet) -> Iterator[str]:
         )
         tag = _TAGS.get(item.standing, "system-out")
         said = f" {_attributes(type=item.word[0], message=item.why)}" if item.standing in _TAGS else ""
-        text = escape(plain_text(item.lines)).translate(_NOT_XML)
+        text = escape(_ORDER.sub("[ ", plain_text(item.lines))).translate(_NOT_XML)
         yield f"    <testcase {case}>\n      <{tag}{said}>{text}</{tag}>\n    </testcase>\n"
     yield "  </testsuite>\n</testsuites>\n"
 

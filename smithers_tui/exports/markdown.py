@@ -6,6 +6,7 @@ Outside text goes only into code, where it can be neither markup, a link, an ima
 import re
 from collections.abc import Iterator
 from html import escape
+from itertools import islice
 
 from smithers_tui.exports.sheet import MARK, Item, Sheet, Standing
 from smithers_tui.text.lines import Line, literal, plain_text
@@ -29,26 +30,19 @@ def markdown(sheet: Sheet) -> Iterator[str]:
         _fenced(plain_text(sheet.facts), "text"),
     ]
     yield "\n\n".join(head) + "\n\n"
-    room, left_out = MAX_CHARACTERS - sum(map(len, head)), 0
-    for index, item in enumerate(_news(sheet)):
-        text = "" if left_out else _details(item, opened=index < OPEN_AT_FIRST and item.standing == Standing.FAILED)
+    room = MAX_CHARACTERS - sum(map(len, head))
+    for index, item in enumerate(islice(sheet.items(), sheet.news)):
+        text = _details(item, opened=index < OPEN_AT_FIRST and item.standing == Standing.FAILED)
         room -= len(text)
         if room < 0:
-            left_out += 1
-        else:
-            yield text
-    if left_out:
-        yield f"No room here for {plural(left_out, 'more case')}; the report has them all.\n"
-
-
-def _news(sheet: Sheet) -> Iterator[Item]:
-    """A case that simply passes is only counted."""
-    return (item for item in sheet.items() if item.word[0] not in ("PASS", "UNCHANGED"))
+            yield f"No room here for {plural(sheet.news - index, 'more case')}; the report has them all.\n"
+            return
+        yield text
 
 
 def _details(item: Item, *, opened: bool) -> str:
     summary = f"<summary><b>{item.word[0]}</b> {_code(item.name)} {_code(item.why)}</summary>"
-    body = _fenced("\n".join(map(_diff_row, item.lines)) or item.why, "diff")
+    body = _fenced("\n".join(map(_diff_row, item.lines)) or literal(item.why), "diff")
     return f"<details{' open' * opened}>{summary}\n\n{body}\n\n</details>\n\n"
 
 

@@ -29,10 +29,11 @@ def standing_of(pair: Pair) -> Standing:
 
 
 def verdict_of(comparison: Comparison) -> Verdict:
+    """With no comparable case, nothing was tested."""
     standings = set(map(standing_of, comparison.pairs))
     if Standing.FAILED in standings:
         return Verdict.FAIL
-    return Verdict.INCONCLUSIVE if Standing.INCONCLUSIVE in standings else Verdict.PASS
+    return Verdict.INCONCLUSIVE if Standing.INCONCLUSIVE in standings or not comparison.comparable else Verdict.PASS
 
 
 def shareable_pair(comparison: Comparison, pair: Pair) -> tuple[CaseResult | None, CaseResult | None]:
@@ -67,6 +68,7 @@ def comparison_sheet(comparison: Comparison) -> Sheet:
         ],
         facts=[field("Passing", *score_spans(comparison)), *between_lines(comparison)],
         counts=Counter(map(standing_of, comparison.pairs)),
+        news=len(comparison.pairs) - comparison.counts[Change.UNCHANGED],
         started_at_ms=run.started_at_ms,
         duration_ms=run.duration_ms,
         items=items,

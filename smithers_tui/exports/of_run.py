@@ -56,6 +56,7 @@ def run_sheet(store: Store, run: SuiteRun, gate: Gate | None = None) -> Sheet:
         ],
         facts=[*_facts(run), *note_lines(run.workflow), *([BLANK, *gate_lines(gate)] if gate else ())],
         counts=counts,
+        news=counts.total() - tally.passed,
         started_at_ms=run.started_at_ms,
         duration_ms=run.duration_ms,
         items=items,

@@ -35,7 +35,10 @@ class Item(NamedTuple):
 
 
 class Sheet(NamedTuple):
-    """`figures` are counts with their captions. `items` reads the store anew at each call, worst first."""
+    """`figures` are counts with their captions. `items` reads the store anew at each call, worst first.
+
+    The first `news` items are the red and the changed; the rest simply pass.
+    """
 
     suite: str
     subtitle: str
@@ -44,6 +47,7 @@ class Sheet(NamedTuple):
     figures: list[tuple[int, Span]]
     facts: list[Line]
     counts: Counter[Standing]
+    news: int
     started_at_ms: int
     duration_ms: float
     items: Callable[[], Iterator[Item]]

@@ -1,3 +1,4 @@
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ def command(files: tuple[Path, ...], report: Path, style: str, **exports: Any) -
 
     Exits as `eval` would have for the whole suite, or 4 if a shard is missing, repeated or from another run.
     """
-    from smithers_tui.cli.evaluating import red_lines, summary_lines
-    from smithers_tui.engine.compare.reports import open_report
+    from smithers_tui.cli.evaluating import MAX_REDS_SHOWN, red_lines, summary_lines
+    from smithers_tui.engine.compare.reports import Report
     from smithers_tui.engine.project import Project
     from smithers_tui.engine.suite.merging import merge_reports
     from smithers_tui.engine.suite.report import check_report_path
@@ -32,12 +33,15 @@ def command(files: tuple[Path, ...], report: Path, style: str, **exports: Any) -
         raise click.UsageError(f"--report: {report} is not a file. For stdout, add --format json.")
     paths = check_exports(exports, inputs, report)
     merge_reports(files, report, project)
-    store, run = open_report(report, project.root)
+    with Report(report) as merged:
+        shown = merged.rows if paths else [row for row in merged.rows if row.red][: MAX_REDS_SHOWN + 1]
+        store, run = merged.stored(project.root, shown)
     with store:
         if paths:
             write_exports(run_sheet(store, run, None), paths)
         if style == "text":
             output.show([*red_lines(store, run), *summary_lines(run)])
         else:
-            output.stream([b'{"eval": ', report.read_bytes(), b"}\n"])
+            with report.open("rb") as file:
+                output.stream(chain([b'{"eval": '], file, [b"}\n"]))
     return for_verdict(run.tally.verdict)

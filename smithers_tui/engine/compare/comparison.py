@@ -1,11 +1,12 @@
 """What changed between two runs of a suite, case by case, and whether it could be noise."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.stats import paired_p_value
@@ -15,6 +16,9 @@ from smithers_tui.engine.store.suite_runs import Kind, SuiteRun
 from smithers_tui.engine.suite.differences import Difference, unequal, without_bookkeeping
 from smithers_tui.engine.suite.results import CaseResult, Row, Verdict
 from smithers_tui.engine.suite.slugs import slug
+
+if TYPE_CHECKING:
+    from smithers_tui.engine.compare.reports import Report
 
 SIGNIFICANT = 0.05
 
@@ -50,6 +54,10 @@ class Side(NamedTuple):
     def name(self) -> str:
         return Path(self.run.report_path or "").name if self.run.kind == Kind.REPORT else f"#{self.run.number}"
 
+    @property
+    def rows(self) -> list[Row]:
+        return results.rows(self.store, self.run.id)
+
     def result(self, row: Row | None) -> CaseResult | None:
         return results.case_result(self.store, self.run.id, row.position) if row else None
 
@@ -70,17 +78,15 @@ class Totals(NamedTuple):
     cost_usd: float | None
 
 
-def report_side(path: Path, root: Path) -> Side:
-    """The caller closes its store."""
-    from smithers_tui.engine.compare.reports import open_report
-
-    return Side(*open_report(path, root))
+def is_report(reference: str) -> bool:
+    """A pipe will do, as in `<(git show main:report.json)`."""
+    return os.path.exists(reference) and not os.path.isdir(reference)  # noqa: PTH110, PTH112
 
 
 def find_side(store: Store, reference: str, suite: str | None = None) -> Side:
-    """A report file, or a stored run by label, by number, or as "baseline"."""
-    if Path(reference).is_file():
-        return report_side(Path(reference), store.root)
+    """A stored run by label, by number, or as "baseline"."""
+    if is_report(reference):
+        raise InvalidInput("Only a stored run can be pinned. For a report, use `smithers eval --baseline`.")
     if reference == "baseline":
         suites = [suite] if suite else [run.suite for run in suite_runs.latest_runs(store)]
         if pinned := [run for name in suites if (run := suite_runs.baseline(store, name))]:
@@ -100,14 +106,12 @@ def _only(store: Store, found: list[SuiteRun], reference: str) -> Side:
 
 @dataclass(frozen=True)
 class Comparison:
-    old: Side
-    new: Side
+    old: "Side | Report"
+    new: "Side | Report"
 
     @cached_property
     def pairs(self) -> list[Pair]:
-        old, new = (
-            {row.case_id: row for row in results.rows(side.store, side.run.id)} for side in (self.old, self.new)
-        )
+        old, new = ({row.case_id: row for row in side.rows} for side in (self.old, self.new))
         pairs = [
             Pair(self._change(old.get(case), new.get(case)), case, old.get(case), new.get(case)) for case in new | old
         ]
@@ -181,7 +185,7 @@ class Comparison:
         return found
 
     def to_json(self) -> dict[str, Any]:
-        def side(which: Side, totals: Totals) -> dict[str, Any]:
+        def side(which: "Side | Report", totals: Totals) -> dict[str, Any]:
             figures = {"durationMs": round(totals.duration_ms), "tokens": totals.tokens, "costUsd": totals.cost_usd}
             return {"suiteId": which.run.suite, "runLabel": which.run.label, "passed": totals.passed, **figures}
 

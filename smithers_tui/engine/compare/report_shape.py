@@ -3,18 +3,19 @@
 Only what would later be shown, counted or stored is named here. A field with a default may be absent.
 """
 
-from collections import Counter
 from typing import Annotated, Any
 
 from pydantic import AliasGenerator, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from smithers_tui.engine.suite.case_checks import MAX_DEPTH, depth
+from smithers_tui.engine import limits
+from smithers_tui.engine.jsontext import depth
 from smithers_tui.engine.suite.differences import path_text
 
 # The last is the year 9000 in milliseconds.
 Whole = Annotated[int, Field(ge=0, le=222_000_000_000_000)]
 Amount = Annotated[float, Field(ge=0, le=1e15)]
+_MAX_DEPTH = 3 * limits.DEPTH
 
 
 class _Shape(BaseModel):
@@ -69,6 +70,7 @@ class _Repeats(_Shape):
 
 class _Result(_Shape):
     case_id: str
+    case_digest: str | None = None
     run_id: str
     status: str
     passed: bool
@@ -84,30 +86,40 @@ class _Result(_Shape):
     repeats: _Repeats | None = None
 
 
-class _Report(_Shape):
+class _Head(_Shape):
     suite_id: str
     run_label: str | None
     workflow_path: str
     cases_path: str
     started_at_ms: Whole
     finished_at_ms: Whole
-    results: list[_Result]
+    results: list[None]
+    git_commit: str | None = None
     judge: str | None = None
     models: dict[str, str] = {}
     prompts: dict[str, str] = {}
     spending: dict[str, _Spend] = {}
 
 
-def shape_problem(report: dict[str, Any]) -> str | None:
+def head_problem(head: dict[str, Any]) -> str | None:
+    return _problem(_Head, head, ()) or _too_deep(head)
+
+
+def result_problem(result: Any, text: str, position: int) -> str | None:
+    """`text` is the result's JSON. With few brackets in it, its depth needs no measuring."""
+    problem = _problem(_Result, result, ("results", position))
+    return problem or (_too_deep(result) if text.count("{") + text.count("[") > _MAX_DEPTH else None)
+
+
+def _problem(shape: type[_Shape], value: Any, steps: tuple[str | int, ...]) -> str | None:
     try:
-        _Report.model_validate(report)
+        shape.model_validate(value)
     except ValidationError as error:
         first = error.errors(include_url=False, include_input=False)[0]
-        where = path_text(first["loc"])
+        where = path_text((*steps, *first["loc"]))
         return f"it has no {where}" if first["type"] == "missing" else f"{where} has the wrong type or range"
-    if depth(report) > 3 * MAX_DEPTH:
-        return "it is nested too deeply"
-    for case, times in Counter(result["caseId"] for result in report["results"]).most_common(1):
-        if times > 1:
-            return f'it has the case "{case}" {times} times'
     return None
+
+
+def _too_deep(value: Any) -> str | None:
+    return "it is nested too deeply" if depth(value) > _MAX_DEPTH else None

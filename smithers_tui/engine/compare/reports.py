@@ -1,185 +1,178 @@
-"""Reads a report, ours or upstream's, into a store in memory, so that it can be shown and compared like any run."""
+"""A report file, ours or upstream's, read so that it can be compared, merged or shown like any run.
+
+Only a light row for each case stays in memory. The rest waits in a temporary file, so the report may be a pipe,
+or be replaced meanwhile.
+"""
 
 import json
-import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import Any, Self
 
-from smithers_tui.engine.compare.report_shape import shape_problem
-from smithers_tui.engine.errors import HarnessFault, InvalidInput
-from smithers_tui.engine.files import read_text
+from smithers_tui.engine.compare.json_stream import CHUNK, JsonStream
+from smithers_tui.engine.compare.report_results import Item, case_from, result_from, row_from
+from smithers_tui.engine.compare.report_shape import head_problem, result_problem
+from smithers_tui.engine.errors import HarnessFault, InvalidInput, StorageError
 from smithers_tui.engine.jsontext import digest, dumps, encodable
 from smithers_tui.engine.store import results, runs, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
-from smithers_tui.engine.suite.cases import meaning_digest, parse_case
-from smithers_tui.engine.suite.differences import (
-    Difference,
-    contains_differences,
-    output_differences,
-    without_bookkeeping,
-)
-from smithers_tui.engine.suite.grading import MAX_DIFFERENCES, decide
-from smithers_tui.engine.suite.matchers import misuses
-from smithers_tui.engine.suite.privacy import OMITTED
 from smithers_tui.engine.suite.report import SCHEMA_VERSION
-from smithers_tui.engine.suite.results import OUTPUT_ASSERTIONS, Assertion, Grade, Judgement, Row, Tally, Verdict
-from smithers_tui.engine.upstream.errors import failure_from
-from smithers_tui.engine.upstream.rows import snapshot_from
+from smithers_tui.engine.suite.results import CaseResult, Row, Tally
 from smithers_tui.engine.workflow.info import TaskInfo, WorkflowInfo
-from smithers_tui.engine.workflow.records import NO_SPEND, Fault, Outcome, RunRecord, Spend
+from smithers_tui.engine.workflow.records import Outcome, RunRecord, Spend
 
-_UPSTREAM_JUDGE = re.compile(r"LLM judge score >= ([\d.]+): (.*)", re.DOTALL)
+_SIDES = frozenset(("input", "output"))
+
+
+class Report:
+    """A report file, or what `eval --format json` printed. `head` is all but its results. Use it in a `with`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = path.name
+        self.head: dict[str, Any] = {}
+        self.rows: list[Row] = []
+        self._spool = SpooledTemporaryFile(CHUNK)  # noqa: SIM115
+        self._offsets = [0]
+        self._included: set[str] = set()
+        self._problem: str | None = None
+        with ExitStack() as unless_read:
+            unless_read.push(self)
+            self._read()
+            self._check()
+            unless_read.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._spool.close()
+
+    def _read(self) -> None:
+        try:
+            with self.path.open(encoding="utf-8-sig", newline="") as file:
+                stream = JsonStream(file)
+                if stream.peek() != "{":
+                    stream.value()
+                    raise self._refusal("it is not a JSON object")
+                self._read_object(stream)
+                stream.end()
+        except OSError as error:
+            raise InvalidInput(f"Cannot read {self.path}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise self._refusal("it is not UTF-8 text") from None
+        except (ValueError, RecursionError) as error:
+            raise self._refusal(f"it is not valid JSON ({error})") from None
+
+    def _read_object(self, stream: JsonStream) -> None:
+        for key in stream.keys():  # noqa: SIM118
+            if key == "eval" and "results" not in self.head and stream.peek() == "{":
+                self._read_object(stream)
+            elif key == "results" and stream.peek() == "[":
+                self.head[key] = []
+                for _ in stream.elements():
+                    self._add(*stream.value())
+            else:
+                self.head[key] = stream.value()[0]
+
+    def _add(self, item: Any, text: str) -> None:
+        """A problem waits, since the head may yet show that the file is from a newer release."""
+        self._problem = self._problem or result_problem(item, text, len(self.rows))
+        if self._problem:
+            return
+        with self._well_formed():
+            self.rows.append(row_from(item, len(self.rows)))
+        self._included |= _SIDES & item.keys()
+        try:
+            self._offsets.append(self._offsets[-1] + self._spool.write(text.encode()))
+        except OSError as error:
+            raise StorageError(f"Cannot copy {self.path} to the temporary folder: {error.strerror}.") from None
+
+    def _check(self) -> None:
+        if isinstance(version := self.head.get("schemaVersion"), int) and version > SCHEMA_VERSION:
+            raise InvalidInput(f"{self.path} is from a newer smithers-tui. Upgrade to open it.")
+        if problem := head_problem(self.head) or self._problem:
+            raise self._refusal(problem)
+        for case, times in Counter(row.case_id for row in self.rows).most_common(1):
+            if times > 1:
+                raise self._refusal(f'it has the case "{case}" {times} times')
+
+    def _refusal(self, problem: str) -> InvalidInput:
+        return InvalidInput(f"{self.path} is not a report of `smithers eval`: {problem}.")
+
+    @contextmanager
+    def _well_formed(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyError as error:
+            raise self._refusal(f"it has no {error}") from None
+        except (LookupError, TypeError, ValueError, AttributeError, HarnessFault):
+            raise self._refusal("its contents have the wrong shape") from None
+
+    @cached_property
+    def run(self) -> SuiteRun:
+        head = self.head
+        models, prompts, judge = head.get("models", {}), head.get("prompts", {}), head.get("judge")
+        tasks = [TaskInfo(node, node, 0, "", 0, models.get(node), prompts.get(node)) for node in models | prompts]
+        return SuiteRun(
+            suite=encodable(head["suiteId"]),
+            label=encodable(head["runLabel"] or ""),
+            kind=Kind.REPORT,
+            workflow_path=encodable(head["workflowPath"]),
+            cases_path=encodable(head["casesPath"]),
+            report_path=encodable(str(self.path)),
+            partial=bool(head.get("partial")),
+            cause="",
+            started_at_ms=head["startedAtMs"],
+            options_json=dumps({f"include_{side}": side in self._included for side in _SIDES}),
+            workflow_json=dumps(WorkflowInfo("", tasks, bool(judge), judge, [], {}, {}, {}, "").to_json()),
+            git_commit=encodable(head.get("gitCommit") or "") or None,
+            tally=Tally.of(row.verdict for row in self.rows),
+            spending={purpose: Spend.from_json(spend) for purpose, spend in head.get("spending", {}).items()},
+            state=State.FINISHED,
+            finished_at_ms=head["finishedAtMs"],
+        )
+
+    def item(self, row: Row) -> Item:
+        """The result as the file has it."""
+        start, end = self._offsets[row.position : row.position + 2]
+        self._spool.seek(start)
+        item: Item = json.loads(self._spool.read(end - start))
+        return item
+
+    def result(self, row: Row | None) -> CaseResult | None:
+        with self._well_formed():
+            return result_from(self.item(row), row) if row else None
+
+    def stored(self, root: Path, rows: Iterable[Row]) -> tuple[Store, SuiteRun]:
+        """A store of its own that holds these cases, for what draws from a store. The caller closes it."""
+        with ExitStack() as unless_filled, self._well_formed():
+            store = unless_filled.enter_context(Store(root, memory=True))
+            with store.writing():
+                run = suite_runs.add_suite_run(store, self.run)
+                for row in rows:
+                    _put(store, run, row, self.item(row))
+            unless_filled.pop_all()
+        return store, run
 
 
 def open_report(path: Path, root: Path) -> tuple[Store, SuiteRun]:
     """The caller closes the store."""
-    report = read_report(path)
-    store = Store(root, memory=True)
-    try:
-        with store.writing():
-            return store, _import(store, report, path)
-    except (LookupError, TypeError, ValueError, AttributeError, HarnessFault) as error:
-        store.close()
-        raise _refusal(
-            path, f"it has no {error}" if isinstance(error, KeyError) else "its contents have the wrong shape"
-        ) from None
+    with Report(path) as report:
+        return report.stored(root, report.rows)
 
 
-def _refusal(path: Path, problem: str) -> InvalidInput:
-    return InvalidInput(f"{path} is not a report of `smithers eval`: {problem}.")
-
-
-def read_report(path: Path) -> dict[str, Any]:
-    """A report file, or what `eval --format json` printed."""
-    try:
-        found = json.loads(read_text(path, str(path)))
-    except (ValueError, RecursionError) as error:
-        raise _refusal(path, f"it is not valid JSON ({error})") from None
-    report = found.get("eval", found) if isinstance(found, dict) else None
-    if not isinstance(report, dict):
-        raise _refusal(path, "it is not a JSON object")
-    if isinstance(version := report.get("schemaVersion"), int) and version > SCHEMA_VERSION:
-        raise InvalidInput(f"{path} is from a newer smithers-tui. Upgrade to open it.")
-    if problem := shape_problem(report):
-        raise _refusal(path, problem)
-    return report
-
-
-def _import(store: Store, report: dict[str, Any], path: Path) -> SuiteRun:
-    models, prompts = report.get("models", {}), report.get("prompts", {})
-    tasks = [TaskInfo(node, node, 0, "", 0, models.get(node), prompts.get(node)) for node in {**models, **prompts}]
-    info = WorkflowInfo("", tasks, bool(report.get("judge")), report.get("judge"), [], {}, {}, {}, "")
-    found = report["results"]
-    run = SuiteRun(
-        suite=_text(report["suiteId"]),
-        label=_text(report["runLabel"] or ""),
-        kind=Kind.REPORT,
-        workflow_path=_text(report["workflowPath"]),
-        cases_path=_text(report["casesPath"]),
-        report_path=_text(path),
-        partial=bool(report.get("partial")),
-        cause="",
-        started_at_ms=int(report["startedAtMs"]),
-        options_json=dumps({f"include_{side}": any(side in item for item in found) for side in ("input", "output")}),
-        workflow_json=dumps(info.to_json()),
-        git_commit=_text(report["gitCommit"]) if report.get("gitCommit") else None,
-        tally=Tally.of(map(_verdict, found)),
-        spending={purpose: Spend.from_json(spend) for purpose, spend in report.get("spending", {}).items()},
-        state=State.FINISHED,
-        finished_at_ms=int(report["finishedAtMs"]),
-    )
-    run = suite_runs.add_suite_run(store, run)
-    results.put_rows(store, run.id, [_row(store, run, position, item) for position, item in enumerate(found)])
-    return run
-
-
-def _text(value: Any) -> str:
-    return encodable(str(value))
-
-
-def _verdict(item: dict[str, Any]) -> Verdict:
-    return (
-        Verdict.PASS if item["passed"] is True else Verdict.INCONCLUSIVE if item.get("inconclusive") else Verdict.FAIL
-    )
-
-
-def _row(store: Store, run: SuiteRun, position: int, item: dict[str, Any]) -> Row:
-    usage = Spend.from_json(item["usage"]) if "usage" in item else NO_SPEND._replace(unpriced_calls=1)
-    outcome = Outcome(
-        _text(item["status"]),
-        snapshot_from(item),
-        failure_from(item.get("error")),
-        (),
-        False,
-        float(item["durationMs"]),
-        usage,
-    )
-    grade = _grade(item, outcome)
-    case = _case(item, grade)
-    source, judgement, repeats = dumps(case), grade.judgement, item.get("repeats", {})
+def _put(store: Store, run: SuiteRun, row: Row, item: Item) -> None:
+    result, source = result_from(item, row), dumps(case_from(item))
+    outcome = Outcome(result.status, result.output, result.error, (), False, result.duration_ms, result.usage)
+    key, grade = runs.begin_run(store, result.run_id, run.workflow_path, run.id).key, result.grade
+    runs.end_run(store, key, RunRecord.of(outcome, dumps(result.input)))
+    grade_id = results.add_grade(store, run.id, row.position, key, dumps(grade.to_json()))
+    links = {"digest": digest(source), "origin": run.id, "run_key": key, "grade_id": grade_id}
     results.add_cases(store, [(digest(source), source)])
-    key = runs.begin_run(store, _text(item["runId"]), run.workflow_path, run.id).key
-    runs.end_run(store, key, RunRecord.of(outcome, dumps(case["input"])))
-    given = {"input": case["input"]} if case["input"] else {}
-    usage = usage.plus(judgement.usage) if judgement else usage
-    return Row(
-        *(position, _text(item["caseId"]), 0, _text("\n".join(case["tags"])), digest(source), ""),
-        meaning=_text(item.get("caseDigest") or meaning_digest(given, parse_case(case))),
-        verdict=grade.verdict.value,
-        why=grade.why,
-        cause=grade.cause,
-        judge_score=judgement.score if judgement and judgement.scored else None,
-        duration_ms=outcome.duration_ms,
-        tokens=usage.tokens,
-        cost_usd=usage.cost_usd,
-        status=outcome.status,
-        passes=int(repeats.get("passed", grade.verdict == Verdict.PASS)),
-        repeats=int(repeats.get("total", 1)),
-        flaky=bool(repeats.get("flaky")),
-        reused=bool(item.get("reused")),
-        origin=run.id,
-        run_key=key,
-        grade_id=results.add_grade(store, run.id, position, key, dumps(grade.to_json())),
-    )
-
-
-def _grade(item: dict[str, Any], outcome: Outcome) -> Grade:
-    """The report's own verdict stands; only the diffs that upstream lacks are worked out here."""
-    assertions, judgement = [], None
-    for data in item["assertions"]:
-        if "question" in data:
-            judgement = Judgement.from_json(data)
-        elif rubric := _UPSTREAM_JUDGE.fullmatch(data.get("description", "")):
-            judgement = Judgement(rubric[2], float(rubric[1]), float(data.get("score", 0)), str(data.get("reason", "")))
-        else:
-            assertions.append(_assertion(Assertion.from_json(data), outcome, has_output="output" in item))
-    fault = Fault.from_json(item["fault"]) if "fault" in item else None
-    if item.get("inconclusive") and not fault:
-        fault = Fault("HARNESS_FAULT", outcome.error.text if outcome.error else "the report gives no cause")
-    return decide(tuple(assertions), judgement, fault, outcome)._replace(verdict=_verdict(item))
-
-
-def _assertion(assertion: Assertion, outcome: Outcome, *, has_output: bool) -> Assertion:
-    if assertion.name not in OUTPUT_ASSERTIONS:
-        return assertion
-    if assertion.passed or assertion.differences:
-        return assertion._replace(actual=None)
-    compare = output_differences if assertion.name == "output" else contains_differences
-    # Upstream has no matchers, so what looks like one may be malformed.
-    found = compare(assertion.expected, outcome.snapshot) if has_output and not any(misuses(assertion.expected)) else []
-    if not found:
-        note = "failed by the report's stricter rules" if has_output else "the report leaves the output out"
-        found = [
-            Difference((), assertion.expected, without_bookkeeping(outcome.snapshot) if has_output else OMITTED, note)
-        ]
-    kept = tuple(found[:MAX_DIFFERENCES])
-    return assertion._replace(actual=None, differences=kept, more=len(found) - len(kept))
-
-
-def _case(item: dict[str, Any], grade: Grade) -> dict[str, Any]:
-    """The case, as far as its result shows it."""
-    expected = {a.name: a.expected for a in grade.assertions if a.name != "timeout"}
-    judge = grade.judgement and {"instructions": grade.judgement.instructions, "threshold": grade.judgement.threshold}
-    notes = {"metadata": item.get("metadata", {}), "tags": item.get("tags", [])}
-    return {"id": item["caseId"], "input": item.get("input", {}), "expected": expected, "judge": judge, **notes}
+    results.put_rows(store, run.id, [row._replace(why=grade.why, cause=grade.cause, **links)])  # type: ignore[arg-type]

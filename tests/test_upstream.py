@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -126,6 +127,28 @@ def test_however_we_end_upstream_is_stopped_and_its_files_go(project, number):
 def test_faults_are_told_by_codes(error, of_agent, code):
     fault = fault_from(error, of_agent=of_agent)
     assert (fault and fault.code) == code
+
+
+def test_whatever_is_wrong_in_an_event_its_case_runs_once_and_a_failure_never_passes(project):
+    odd = [None, True, -1, 2**70, 1.5, "", "\ud800", [], [None], {}, {"code": [], "cause": 1, "stack": 2, "status": []}]
+    keys = ["type", "runId", "nodeId", "iteration", "attempt", "timestampMs", "error", "inputTokens", "status"]
+    kinds = ["NodeStarted", "NodeFinished", "NodeFailed", "RunFailed", "RunFinished", "TokenUsageReported"]
+    choice, cases = Random(0).choice, []
+    for number in range(200):
+        damage = {choice(kinds): {choice(keys): choice(odd)} for _ in range(2)}
+        damage["printed"] = choice(["[eval:batch] c9999 -> x", "[eval:batch] c0 -> eval-c0", "timestamp= runId= \0"])
+        cases.append(case(f"c{number}", {"message": "no"} if number % 2 else None))
+        cases[-1]["input"]["damage"] = damage
+    exited = run(project, *cases, flags=("-j", 16))
+    verdicts = list(exited.verdicts.values())
+    assert (set(verdicts[::2]), set(verdicts[1::2])) == ({"pass", "inconclusive"}, {"fail", "inconclusive"})
+    assert len(ran(project)) == 200
+
+
+@pytest.mark.parametrize("damage", [{"caseId": []}, {"output": {"classify": 1}}, {"durationMs": None}])
+def test_a_report_that_cannot_be_read_is_no_verdict(project, damage):
+    exited = run(project, {"input": {"ticket": "a", "damage": {"result": damage}}})
+    assert (exited.code, exited.only["fault"]["code"], len(ran(project))) == (5, "UPSTREAM_FAILED", 1)
 
 
 def test_flags_reach_upstream(project):

@@ -30,12 +30,14 @@ def stop(*_):
     stopped.append(True)
 
 
-def run(run_id, ticket, error=None):
+def run(run_id, ticket, error=None, damage=None):
     def emit(kind, **fields):
         event = {"type": kind, "runId": run_id, "timestampMs": time.time_ns() // 10**6, **fields}
+        event |= (damage or {}).get(kind, {})
         with Path(flags["--log-dir"], "stream.ndjson").open("a") as log:
             print(json.dumps(event), file=log)
 
+    print((damage or {}).get("printed", ""), file=sys.stderr, flush=True)
     node = {"nodeId": "classify", "iteration": 0, "attempt": 1}
     emit("NodeStarted", **node)
     with Path("ran.txt").open("a") as ran:
@@ -72,4 +74,5 @@ for case in json.loads(Path(flags["--cases"]).read_text()):
     output = {"classify": [row] * (status == "finished"), "draft": []}
     took = round((time.monotonic() - began) * 1000)
     results.append({"caseId": case["id"], "runId": run_id, "status": status, "durationMs": took, "output": output})
+    results[-1] |= case["input"].get("damage", {}).get("result", {})
 Path(flags["--report"]).write_text(json.dumps({"results": results}))

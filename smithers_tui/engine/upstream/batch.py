@@ -15,11 +15,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from smithers_tui.engine.jsontext import dumps
 from smithers_tui.engine.runner.link import Link
 from smithers_tui.engine.upstream.install import Install
 from smithers_tui.engine.upstream.process import guarded
-from smithers_tui.engine.upstream.trace import Trace, Waiting
+from smithers_tui.engine.upstream.shapes import Result
+from smithers_tui.engine.upstream.trace import Trace, Waiting, unreadable
 from smithers_tui.engine.workflow.records import Failure, Fault, Outcome, Status
 from smithers_tui.engine.workflow.spec import RunSettings
 
@@ -29,7 +32,7 @@ IDLE_SECONDS = 120.0
 WIND_DOWN_SECONDS = 6.0
 NEVER = float("inf")
 _LOOK = "Look for process.exit, an uncaught error, a crash or too much memory, in the task that was running."
-_STARTED = re.compile(r"\[eval:batch\] c(\d+) -> (\S+)$")
+_STARTED = re.compile(r"\[eval:batch\] c(\d{1,9}) -> (\S+)$")
 _CONTINUED = re.compile(r"^timestamp=.* runId=(\S+) .*\bnewRunId=(\S+)")
 _UNHANDLED = re.compile(r'^timestamp=\S+ level=Error .*"workflow run failed.* runId=(\S+) .*\berror="(.*)"')
 
@@ -74,8 +77,7 @@ class UpstreamBatch:
             with guarded(command, folder) as process:
                 await self._follow(process, folder)
             if report := _read_json(folder / "report.json"):
-                results = {result["caseId"]: result for result in report["results"]}
-                outcomes = [self._reported(trace, results[f"c{i}"]) for i, trace in enumerate(self._traces)]
+                outcomes = self._all_reported(report)
             else:
                 said = _read_json(folder / "answer").get("message") or self._last_words
                 outcomes = [self._unreported(trace, process.returncode, said) for trace in self._traces]
@@ -127,7 +129,7 @@ class UpstreamBatch:
 
     def _read(self, row: str) -> None:
         now = time.monotonic()
-        if started := _STARTED.search(row):
+        if (started := _STARTED.search(row)) and started[2] not in self._by_run and int(started[1]) < len(self._traces):
             trace = self._by_run[started[2]] = self._traces[int(started[1])]
             trace.began = now
         elif (continued := _CONTINUED.match(row)) and (origin := self._by_run.get(continued[1])):
@@ -150,15 +152,23 @@ class UpstreamBatch:
     def _hear(self, row: str) -> None:
         try:
             event = json.loads(row)
-        except ValueError:
+        except (ValueError, RecursionError):
             return  # Runs append to one log, and a process that is killed may leave half a line.
-        if trace := self._by_run.get(event["runId"]):
+        if isinstance(event, dict) and (trace := self._by_run.get(str(event.get("runId")))):
             trace.hear(event, own=event["runId"] not in self._successors)
 
-    def _reported(self, trace: Trace, result: dict[str, Any]) -> Outcome | None:
+    def _all_reported(self, report: dict[str, Any]) -> list[Outcome | None]:
+        try:
+            found = {result["caseId"]: result for result in report["results"]}
+            results = [Result.model_validate(found[f"c{index}"]) for index in range(len(self._traces))]
+        except (KeyError, TypeError, ValidationError):
+            return [trace.lost(unreadable("its report")) for trace in self._traces]
+        return list(map(self._reported, self._traces, results))
+
+    def _reported(self, trace: Trace, result: Result) -> Outcome | None:
         began, continued = trace.began or self._stopped_at, trace.continued_after
-        took = result["durationMs"] / 1000 if continued is None else continued
-        cancelled = result["status"] == Status.CANCELLED and continued is None
+        took = result.duration_ms / 1000 if continued is None else continued
+        cancelled = result.status == Status.CANCELLED and continued is None
         interrupted = began + took >= self._stopped_at or (cancelled and self._stopped_at < NEVER)
         if min(took, self._stopped_at - began) > self._limit:
             outcome = trace.timed_out(result, self._limit)
@@ -183,7 +193,7 @@ class UpstreamBatch:
             trace.case.alone = trace in suspects if suspects else trace.began is not None
             return None
         if self._overdue:
-            return trace.timed_out({}, self._limit)
+            return trace.timed_out(None, self._limit)
         return trace.lost(Fault("RUNNER_DIED", f"the process that ran this case {ending}", _LOOK))
 
 
@@ -191,6 +201,6 @@ def _read_json(path: Path) -> dict[str, Any]:
     """Empty, if the process did not get to write it."""
     try:
         found = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return {}
     return found if isinstance(found, dict) else {}

@@ -42,6 +42,12 @@ async def flow(mode: str = "approve", left: int = 0):
         await sleep(left or 0.3)
     if mode == "continue" and left:
         continue_as_new(mode=mode, left=left - 1)
+    if mode == "queue":
+        did(await wait_for_event("job"))
+        await wait_for_event("next")
+        continue_as_new(mode=mode)
+    if mode == "spin":
+        continue_as_new(mode=mode if left < 200 else "approve", left=left + 1)
     if mode == "swallow":
         try:
             await asyncio.gather(approval("large", title="?"), look(0.2))
@@ -193,6 +199,22 @@ def test_continue_as_new_links_its_runs(flow):
     assert do(flow, "inspect", first["continuedAs"])[1]["continuedAs"] == last["runId"]
 
 
+def test_signals_that_a_run_has_not_used_go_to_the_run_that_continues_it(flow):
+    up(flow, mode="queue")
+    for job in "abc":
+        do(flow, "signal", "r", "job", "--data", f'"{job}"')
+    do(flow, "signal", "r", "next")
+    flow.write("did.log", "")
+    assert do(flow, "signal", "r", "next")[1]["waits"][0]["nodeId"] == "next"
+    assert flow.read("did.log") == "b look c "
+
+
+def test_a_cancellation_follows_a_run_that_keeps_continuing(flow):
+    owner = flow.spawn("up", "flow.py", "--run-id", "r", "--input", '{"mode": "spin"}')
+    flow.wait_for(lambda: flow.read("did.log").count("look") > 1)
+    assert do(flow, "cancel", "r")[0] == owner.wait() == 2
+
+
 def test_a_suspension_lets_siblings_finish_and_cannot_be_swallowed(flow):
     assert up(flow, mode="swallow")[0] == 3
     assert flow.read("did.log") == "look look "
@@ -273,6 +295,37 @@ def test_a_captured_run_passes_as_a_case_with_no_side_effect(flow, existing):
     assert flow.cli("capture", "r", "--cases", "evals/smoke.jsonl").code == 4
     assert flow.eval().verdicts["r"] == "pass"
     assert flow.read("did.log").count("refund") == 1
+
+
+def test_a_capture_expects_only_what_its_case_can_repeat(project):
+    project.workflow("""
+        @task
+        async def receipt():
+            return {"number": 1}
+        @task(side_effect=True)
+        async def pay(amount):
+            if not amount:
+                raise ValueError("declined")
+            return {**await receipt(), "paid": amount}
+        @task
+        async def explain():
+            return {"plan": {"kind": "refund", "steps": [f"Say sorry to the customer, {time.time()}, and pay"]}}
+        @workflow
+        async def flow(amounts: list[int] = [], events: int = 0):
+            await explain()
+            for amount in amounts:
+                await pay(amount)
+            for _ in range(events):
+                await wait_for_event("tick")
+    """)
+    for name, amounts in (("once", [5]), ("twice", [5, 6]), ("declined", [0])):
+        project.cli("up", "flow.py", "--run-id", name, "--input", json.dumps({"amounts": amounts}))
+        case = project.cli("capture", name, "--cases", "evals/smoke.jsonl").json
+        assert case["expected"]["outputContains"]["explain"] == [{"plan": {"kind": "refund"}}]
+    assert project.eval().verdicts == dict.fromkeys(("once", "twice", "declined"), "pass")
+    up(project, events=2)
+    do(project, "signal", "r", "tick")
+    assert "No case can repeat r" in project.cli("capture", "r").err
 
 
 def test_a_real_runs_tools_work_in_the_project(project):

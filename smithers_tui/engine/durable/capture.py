@@ -3,6 +3,8 @@
 import codecs
 import json
 import tempfile
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,44 +15,81 @@ from smithers_tui.engine.jsontext import STRICT, dumps
 from smithers_tui.engine.suite.case_file import load_cases
 from smithers_tui.engine.suite.differences import without_bookkeeping
 from smithers_tui.engine.triage.accept import literally
-from smithers_tui.engine.workflow.records import AttemptKind, Status
+from smithers_tui.engine.workflow.records import NESTED, RETURN_VALUE, Attempt, AttemptKind, Status, snapshot_of
 
 
 def case_from(run: RunResult) -> dict[str, Any]:
-    """Prose is left out of the expectation, since a model words it differently each time."""
     if run.status not in set(Status) - {Status.CANCELLED} or run.fault:
         raise InvalidInput(
             f"{run.run_id} is {run.status}{', from a harness fault' * bool(run.fault)}: it shows no outcome to expect."
         )
-    steady = {
-        name: [{key: value for key, value in row.items() if not _is_prose(value)} for row in rows]
-        for name, rows in without_bookkeeping(run.output).items()
-    }
+    effects = {attempt.call for attempt in run.attempts if attempt.kind == AttemptKind.SIDE_EFFECT}
+    attempts = [attempt for attempt in run.attempts if effects.isdisjoint(_callers(attempt.call))]
+    stubs = _results(attempts, AttemptKind.SIDE_EFFECT)
+    faults = Counter(a.node for a in attempts if a.call in effects and a.name and a.node not in stubs)
+    # One stub answers every call of its task.
+    varied = {node for node, given in stubs.items() if any(value != given[-1] for value in given)}
+    output = snapshot_of(attempt for attempt in attempts if attempt.node not in varied)
+    output |= {RETURN_VALUE: run.output[RETURN_VALUE]} if RETURN_VALUE in run.output and not varied else {}
     expected = {
         "status": run.status,
-        "outputContains": literally(steady),
-        "errorContains": run.error and run.error.code,
+        "outputContains": literally(_steady(without_bookkeeping(output))),
+        "errorContains": run.error and run.error.node not in faults and run.error.code,
     }
-    results = [(a.kind, a.node, json.loads(a.result_json)) for a in run.attempts if a.result_json]
-    approvals: dict[str, list[Any]] = {}
-    for _, node, value in (result for result in results if result[0] == AttemptKind.APPROVAL):
-        approvals.setdefault(node, []).append(value if value.get("note") else value["approved"])
-    waiting = {wait.node for wait in run.waits}
     case = {
         "id": run.run_id,
         "input": run.input,
-        "approvals": {
-            node: given[0] if len(given) == 1 and node not in waiting else given for node, given in approvals.items()
-        },
-        "events": {node: value for kind, node, value in results if kind == AttemptKind.EVENT},
-        "timers": "skip" if any(kind == AttemptKind.TIMER for kind, _, _ in results) else None,
-        "stubs": {node: value for kind, node, value in results if kind in (AttemptKind.SIDE_EFFECT, AttemptKind.STUB)},
+        **_scripted_waits(run),
+        "stubs": {node: given[-1] for node, given in stubs.items()},
+        "faults": dict(faults),
         "expected": {key: value for key, value in expected.items() if value},
     }
     return {key: value for key, value in case.items() if value}
 
 
+def _callers(call: str) -> Iterator[str]:
+    """A task inside a stubbed one never runs."""
+    while call := call.rpartition(NESTED)[0]:
+        yield call
+
+
+def _results(attempts: list[Attempt], kind: AttemptKind) -> dict[str, list[Any]]:
+    found: dict[str, list[Any]] = {}
+    for attempt in attempts:
+        if attempt.kind == kind and attempt.result_json:
+            found.setdefault(attempt.node, []).append(json.loads(attempt.result_json))
+    return found
+
+
+def _scripted_waits(run: RunResult) -> dict[str, Any]:
+    """A case answers every event of one name alike, and skips all timers or none."""
+    waiting = {(wait.kind, wait.node) for wait in run.waits}
+    events, timers = _results(run.attempts, AttemptKind.EVENT), _results(run.attempts, AttemptKind.TIMER)
+    for kind, answered in ((AttemptKind.EVENT, events), (AttemptKind.TIMER, timers)):
+        for node, given in answered.items():
+            if (kind, node) in waiting or any(value != given[0] for value in given):
+                raise InvalidInput(
+                    f'No case can repeat {run.run_id}: its waits for "{node}" did not all end alike, '
+                    "and a case gives them all one answer."
+                )
+    approvals = {}
+    for node, given in _results(run.attempts, AttemptKind.APPROVAL).items():
+        decisions = [value if value.get("note") else value["approved"] for value in given]
+        approvals[node] = decisions if len(given) > 1 or (AttemptKind.APPROVAL, node) in waiting else decisions[0]
+    events = {node: given[0] for node, given in events.items()}
+    return {"approvals": approvals, "events": events, "timers": "skip" if timers else None}
+
+
+def _steady(value: Any) -> Any:
+    """Without prose, at any depth, since a model words it differently each time."""
+    if isinstance(value, dict):
+        return {key: _steady(item) for key, item in value.items() if not _is_prose(item)}
+    return [_steady(item) for item in value if not _is_prose(item)] if isinstance(value, list) else value
+
+
 def _is_prose(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(map(_is_prose, value))
     return isinstance(value, str) and (value.count(" ") > 4 or len(value) > 80)
 
 

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from threading import Event, Thread
 from typing import Any
 
 from smithers_tui.engine import secrets
-from smithers_tui.engine.durable.ledger import OnAttempt, RunLedger, new_run_id
+from smithers_tui.engine.durable.ledger import OnAttempt, RunLedger, new_run_id, unused_answers
 from smithers_tui.engine.durable.views import RunResult, find_run, read_run
 from smithers_tui.engine.errors import InvalidInput, Stopped
 from smithers_tui.engine.optimize.patches import load_patches
@@ -27,7 +26,7 @@ from smithers_tui.engine.suite.budget import Budget
 from smithers_tui.engine.suite.options import PATHS, Options, check_options
 from smithers_tui.engine.suite.plan import load_request
 from smithers_tui.engine.upstream.limits import need_python
-from smithers_tui.engine.workflow.records import AttemptKind, AttemptState, Fault, Status, now_ms
+from smithers_tui.engine.workflow.records import AttemptKind, Fault, Status, now_ms
 from smithers_tui.engine.workflow.spec import RunSettings, signal_target
 
 FLAGS = (
@@ -96,25 +95,23 @@ class Driver:
 
     def drive(self, store: Store, key: int) -> RunResult:
         """Until the run, or the last of those that continue it, ends or has to wait."""
-        lost, first = None, True
+        lost, first, driven = None, True, False
         while True:
-            entry = real_runs.by_key(store, key)
-            if entry.status == Status.CONTINUED and (following := real_runs.successor(store, key)):
-                key, first = following.key, True
-                continue
+            entry = latest_of(store, key)
+            key, first = entry.key, first or entry.key != key
             # An answer may have come while the run was being driven, from someone who could not get the lock.
-            if not (entry.resumable or entry.status == runs.RUNNING) or not (first or _answered(store, entry)):
+            if not is_open(entry) or not (first or _answered(store, entry)):
                 result = read_run(store, key)
                 return replace(result, fault=lost) if lost else result
             with store.owning(entry.lock) as mine:
-                if not mine and first:
+                if not mine and not driven:
                     raise Busy(f"Another process is running {entry.run_id}.")
                 if not mine:
                     return read_run(store, key)
-                lost, first = self._advance(store, real_runs.by_key(store, key)), False
+                lost, first, driven = self._advance(store, real_runs.by_key(store, key)), False, True
 
     def _advance(self, store: Store, entry: RunEntry) -> Fault | None:
-        if not (entry.resumable or entry.status == runs.RUNNING):
+        if not is_open(entry):
             return None
         supervisor, ledger = self.supervisor, None
         if CANCEL not in runs.answers(store, entry.key):
@@ -172,6 +169,19 @@ class Driver:
             thread.join()
 
 
+def is_open(entry: RunEntry) -> bool:
+    """Whether the run is not yet over for good."""
+    return entry.resumable or entry.status == runs.RUNNING
+
+
+def latest_of(store: Store, key: int) -> RunEntry:
+    """The run itself, or the last of those that continue it."""
+    entry = real_runs.by_key(store, key)
+    while entry.status == Status.CONTINUED and (following := real_runs.successor(store, entry.key)):
+        entry = following
+    return entry
+
+
 def real_run(store: Store, run_id: str) -> RunEntry:
     entry = find_run(store, run_id)
     if entry.suite_run is not None:
@@ -188,9 +198,5 @@ def _answered(store: Store, entry: RunEntry) -> bool:
         wait.call in answers or (wait.due_at_ms or math.inf) <= now_ms() for wait in entry.waits
     ):
         return True
-    names = {
-        wait.node for wait in entry.waits if wait.kind == AttemptKind.EVENT and signal_target(wait.node) in answers
-    }
-    attempts = runs.attempts(store, entry.key) if names else ()
-    used = Counter(a.node for a in attempts if a.kind == AttemptKind.EVENT and a.state == AttemptState.FINISHED)
-    return any(len(answers[signal_target(name)]) > used[name] for name in names)
+    awaited = {signal_target(wait.node) for wait in entry.waits if wait.kind == AttemptKind.EVENT} & answers.keys()
+    return bool(awaited) and any(target in awaited for target, _ in unused_answers(store, entry.key))

@@ -1,6 +1,7 @@
 """Keeps the journal of one real run."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,11 +11,13 @@ from smithers_tui.engine.runner.protocol import Job, TaskStarted
 from smithers_tui.engine.scoring.live import OnCommit
 from smithers_tui.engine.store import real_runs, runs
 from smithers_tui.engine.store.database import Store
-from smithers_tui.engine.store.real_runs import RunEntry
+from smithers_tui.engine.store.real_runs import CANCEL, RunEntry
 from smithers_tui.engine.workflow.info import WorkflowInfo
-from smithers_tui.engine.workflow.records import Attempt, Fault
+from smithers_tui.engine.workflow.records import Attempt, AttemptKind, AttemptState, Fault
+from smithers_tui.engine.workflow.spec import signal_target
 
 OnAttempt = Callable[[Attempt], None]
+_SIGNAL = signal_target("")
 
 
 class RunLedger:
@@ -66,6 +69,8 @@ class RunLedger:
             following = runs.begin_run(store, new_run_id(), entry.workflow_path, None)
             options = real_runs.start_of(store, done.key)[1]
             real_runs.set_start(store, following.key, record.next_input_json, options, done.key)
+            for target, value_json in unused_answers(store, done.key):
+                real_runs.add_answer(store, following.key, target, value_json)
 
     def interrupt(self, job: Job) -> None:
         for task in self._running.values():
@@ -83,6 +88,17 @@ class RunLedger:
 
     def reloaded(self, info: WorkflowInfo) -> None:
         """A real run keeps no digests: it may be resumed under any version of its workflow that fits its journal."""
+
+
+def unused_answers(store: Store, key: int) -> list[tuple[str, str]]:
+    """A cancellation, and the signals that no wait has taken yet, each with its target."""
+    answers = runs.answers(store, key)
+    kept = {target: given for target, given in answers.items() if target == CANCEL or target.startswith(_SIGNAL)}
+    attempts = runs.attempts(store, key) if kept else ()
+    taken = Counter(
+        signal_target(a.node) for a in attempts if a.kind == AttemptKind.EVENT and a.state == AttemptState.FINISHED
+    )
+    return [(target, value_json) for target, given in kept.items() for value_json in given[taken[target] :]]
 
 
 def new_run_id() -> str:

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from smithers_tui.engine.durable.driving import Busy, Driver, real_run
+from smithers_tui.engine.durable.driving import Busy, Driver, is_open, latest_of, real_run
 from smithers_tui.engine.durable.views import RunResult, read_run
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.jsontext import encodable
@@ -67,16 +67,14 @@ def cancel_run(driver: Driver, run_id: str) -> RunResult:
             entry = _still_going(store, run_id)
             real_runs.add_answer(store, entry.key, CANCEL, "null")
         deadline = time.monotonic() + CANCEL_SECONDS
-        while store.is_owned(entry.lock) and time.monotonic() < deadline:
+        while store.is_owned(latest_of(store, entry.key).lock) and time.monotonic() < deadline:
             time.sleep(0.02)
         return _carry_on(driver, store, entry)
 
 
 def _still_going(store: Store, run_id: str) -> RunEntry:
-    entry = real_run(store, run_id)
-    while entry.status == Status.CONTINUED and (following := real_runs.successor(store, entry.key)):
-        entry = following
-    if not (entry.resumable or entry.status == runs.RUNNING):
+    entry = latest_of(store, real_run(store, run_id).key)
+    if not is_open(entry):
         raise InvalidInput(f"{entry.run_id} is already {entry.status}.")
     return entry
 
@@ -86,7 +84,7 @@ def _carry_on(driver: Driver, store: Store, entry: RunEntry) -> RunResult:
         return driver.drive(store, entry.key)
     except Busy:
         # Its owner looks for new answers before it lets the run rest.
-        return read_run(store, entry.key)
+        return read_run(store, latest_of(store, entry.key).key)
     except InvalidInput as error:
         raise InvalidInput(
             f"{error}\nThe answer is recorded. Once this is fixed, run `smithers up --resume`."

@@ -1,12 +1,17 @@
 """The tool loop, users' tools, the file tools and the scratch copy."""
 
 import json
+import math
+import random
+from contextlib import suppress
 
 import pytest
+import regex
 from provider import Response
 from tool_support import IMPORTS, attempts, calling, in_a_task, outcomes, tool_results, with_args
 
 from smithers_tui import Agent
+from smithers_tui.engine.tools import files
 from smithers_tui.engine.tools.output import Capture, clip
 from smithers_tui.engine.tools.tool import tool_names
 from smithers_tui.text.lines import plain_text
@@ -131,6 +136,29 @@ def test_a_fallback_never_repeats_a_side_effect(desk, provider):
     assert (desk.eval("--allow-side-effects").code, len(provider.requests)) == (5, 2)
 
 
+@pytest.mark.parametrize("kind", ["tool", "task"])
+def test_neither_a_retry_nor_a_resume_repeats_a_side_effect_and_a_captured_case_stubs_it(project, provider, kind):
+    project.workflow(f"""
+        from smithers_tui.tools import tool
+        @{kind}(side_effect=True)
+        def refund(amount: int) -> str:
+            with open("refunded", "a") as log:
+                log.write(f"{{amount}} ")
+            return "done"
+        reply = Task("reply", agent=Agent(tools=[refund], max_steps=1), prompt="Help", retries=1, backoff=0)
+        @workflow
+        async def flow():
+            await reply()
+    """)
+    twice = calling(("refund", {"amount": 5}), ("refund", {"amount": 5}))
+    provider.script(twice, twice, twice, Response(status=401), twice, "ok", twice, "ok")
+    assert (project.cli("up", "flow.py", "--run-id", "r").code, len(provider.requests)) == (1, 4)
+    assert (project.cli("up", "--resume", "r").code, project.read("refunded")) == (0, "5 5 ")
+    assert tool_results(provider.requests[-1]) == ["done", "done"]
+    assert project.cli("capture", "r", "-c", "evals/smoke.jsonl").json["stubs"] == {"refund": "done"}
+    assert (project.eval().code, project.read("refunded")) == (0, "5 5 ")
+
+
 def test_a_model_never_reads_a_key(desk, provider):
     desk.write(".env", "OPENAI_API_KEY=sk-0123456789abcdef\n")
     provider.script(calling(("read", {"path": ".env"})), DONE)
@@ -249,9 +277,55 @@ def test_each_case_gets_its_own_copy_without_secrets_or_answers(project, tempora
         """,
     )
     with_args(project, a="a", b="b")
-    files = [".gitignore", "flow.py", "link", "src/.gitignore", "src/app.py", "src/keep.log"]
-    assert outcomes(project.eval("-j", 2)) == {"a": [*files, "a"], "b": [*files, "b"]}
+    kept = [".gitignore", "flow.py", "link", "src/.gitignore", "src/app.py", "src/keep.log"]
+    assert outcomes(project.eval("-j", 2)) == {"a": [*kept, "a"], "b": [*kept, "b"]}
     assert project.read("src/app.py") == "" and not any(temporary.iterdir())
+
+
+def test_reads_make_no_copy_and_see_just_what_a_copy_would_hold(project, temporary):
+    project.write("../config/git/ignore", "*.private\n")
+    names = [".env", "evals/other.jsonl", "build/x", "notes.private", "src/app.py"]
+    for name in names:
+        project.write(name, "# needle")
+    project.write(".gitignore", "build/\n")
+    (project.root / "src/link").symlink_to("../.env")
+    in_a_task(
+        project,
+        """
+        async def look():
+            seen = [await grep("# n[e]edle"), await grep("need", "src", "**/*.py")]
+            for path in arg:
+                for use in (read(path), grep("need", path)):
+                    try:
+                        seen.append(await use)
+                    except Exception as error:
+                        seen.append(error.code)
+            return seen
+        before, copied = await look(), os.listdir(os.environ["TMPDIR"])
+        await root()
+        after = await look()
+        await write("build/made", "needle")
+        return [before, after, copied, await grep("^needle"), await grep("^needle", "build")]
+        """,
+    )
+    with_args(project, a=["src/link", "build", *names, str(project.root / "src/app.py"), "../acme/src/app.py"])
+    before, after, *rest = outcomes(project.eval())["a"]
+    line = "src/app.py:1:# needle\n"
+    assert before == after == [line, line, *["FILE_NOT_FOUND"] * 12, "# needle", line, *["PATH_OUTSIDE_ROOT"] * 4]
+    assert rest == [[], "", "build/made:1:needle\n"]
+
+
+def test_greps_shortcut_misses_no_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "BLOCK_CHARACTERS", 16)
+    pick = random.Random(0).choices
+    lines = ["".join(pick("ab B|", k=number % 6)) for number in range(60)]
+    (tmp_path / "text").write_text("\n".join(lines) + "\n")
+    pieces = [*"aabb |?*+^$.()", "{0,1}", "[a|]", r"\|", r"\b", "(?i)", "(?!b)", "{e<=1}"]
+    for size in list(range(1, 7)) * 150:
+        with suppress(regex.error):
+            search = regex.compile(pattern := "".join(pick(pieces, k=size))).search
+            found = files._candidates(tmp_path / "text", files._needles(pattern), math.inf)
+            assert [p for p in found if search(p[1])] == [p for p in enumerate(lines, 1) if search(p[1])], pattern
 
 
 @pytest.mark.parametrize(("damage", "verdict"), [("pass", "pass"), ("shutil.rmtree(here.parent)", "inconclusive")])

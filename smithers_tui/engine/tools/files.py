@@ -4,7 +4,7 @@ import errno
 import fnmatch
 import time
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, product, starmap
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,6 +22,7 @@ from smithers_tui.engine.workflow.faults import REMEDIES
 from smithers_tui.engine.workflow.threads import call_user_function
 
 T = TypeVar("T")
+BLOCK_CHARACTERS = 1 << 18
 
 
 @tool
@@ -30,7 +31,7 @@ async def read(path: str, start_line: int = 1, lines: int | None = None) -> str:
     workspace, first = await open_workspace(), max(start_line - 1, 0)
 
     def content() -> Iterator[bytes]:
-        with _regular(workspace, path).open("rb") as file:
+        with _regular(workspace.find(path).real, path).open("rb") as file:
             yield from islice(file, first, None if lines is None else first + max(lines, 0))
 
     return await _clipped(path, content())
@@ -42,7 +43,7 @@ async def write(path: str, content: str) -> str:
     workspace, data = await open_workspace(writing=True), utf8(content)
 
     def change() -> None:
-        with workspace.lock, replacing(_regular(workspace, path)) as file:
+        with workspace.lock, replacing(_regular(workspace.inside(path), path)) as file:
             file.write(data)
 
     await _in_thread(path, change)
@@ -56,7 +57,7 @@ async def edit(path: str, old: str, new: str, replace_all: bool = False) -> str:
 
     def change() -> int:
         with workspace.lock:
-            target = _regular(workspace, path)
+            target = _regular(workspace.inside(path), path)
             data = target.read_bytes()
             found = data.count(utf8(old)) if old else 0
             if found == 0 or (found > 1 and not replace_all):
@@ -79,38 +80,60 @@ async def grep(pattern: str, path: str = ".", glob: str = "*") -> str:
     except regex.error as error:
         raise RunError("PATTERN_INVALID", f"{pattern} is not a regular expression: {error}") from None
 
+    needles = _needles(pattern)
+
     def matches() -> Iterator[bytes]:
-        for file in _searched(workspace, path, glob):
-            with file.open(encoding="utf-8", errors="replace") as text:
-                if "\0" in text.read(4096):
-                    continue
-                text.seek(0)
-                for number, line in enumerate(text, 1):
-                    line, left = line.removesuffix("\n"), deadline - time.monotonic()
-                    if left <= 0:
-                        raise TimeoutError
-                    if wanted.search(line, timeout=left, concurrent=True):
-                        yield utf8(f"{file.relative_to(workspace.root)}:{number}:{line}\n")
+        for name, file in _searched(workspace, path, glob):
+            for number, line in _candidates(file, needles, deadline):
+                if wanted.search(line, timeout=_left(deadline), concurrent=True):
+                    yield utf8(f"{name}:{number}:{line}\n")
 
     return await _clipped(path, matches())
 
 
-def _searched(workspace: Workspace, path: str, glob: str) -> Iterator[Path]:
-    start = workspace.inside(path)
+def _searched(workspace: Workspace, path: str, glob: str) -> Iterator[tuple[str, Path]]:
+    """Each file's name from the root, and where it is. A folder that git ignores is searched only if it is named."""
+    top, start, hidden = workspace.find(path)
     if not start.is_dir():
-        yield _regular(workspace, path)
+        yield str(start.relative_to(top)), _regular(start, path)
         return
-    for entry in visible(workspace.root):
-        file = Path(entry.path)
-        if entry.is_file(follow_symlinks=False) and file.is_relative_to(start):
-            names = (entry.name, str(file.relative_to(start)))
-            if any(fnmatch.fnmatch(name, glob.removeprefix("**/")) for name in names):
-                yield file
+    ignored = start != top and not any(visible(top, hidden, start))
+    for entry in visible(start, hidden) if ignored else visible(top, hidden, start):
+        names, globs = (entry.name, entry.path.removeprefix(f"{start}/")), (glob, glob.replace("**/", ""))
+        if entry.is_file(follow_symlinks=False) and any(starmap(fnmatch.fnmatch, product(names, globs))):
+            yield entry.path.removeprefix(f"{top}/"), Path(entry.path)
 
 
-def _regular(workspace: Workspace, path: str) -> Path:
+def _needles(pattern: str) -> list[str]:
+    """Plain texts, of which every match holds one. Looking for those first is many times quicker."""
+    if "(?" in pattern or "(*" in pattern or ("|" in pattern and regex.search(r"[(\[]|\\[|]", pattern)):
+        return [""]
+    starts = (regex.match(r"(?:\^|\\b)?((?:[\w ](?![?*{]))*)", branch) for branch in pattern.split("|"))
+    return [start[1] if start else "" for start in starts]
+
+
+def _candidates(file: Path, needles: list[str], deadline: float) -> Iterator[tuple[int, str]]:
+    """The numbered lines of a text file that hold a needle."""
+    with file.open(encoding="utf-8", errors="replace") as text:
+        first = 1
+        while _left(deadline) and (block := text.read(BLOCK_CHARACTERS)):
+            if first == 1 and "\0" in block[:4096]:
+                return
+            block = (block + text.readline()).removesuffix("\n")
+            if found := [needle for needle in needles if needle in block]:
+                lines = enumerate(block.split("\n"), first)
+                yield from (pair for pair in lines if any(map(pair[1].__contains__, found)))
+            first += block.count("\n") + 1
+
+
+def _left(deadline: float) -> float:
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise TimeoutError
+    return seconds
+
+
+def _regular(real: Path, path: str) -> Path:
     """Opening a pipe or a device could block for ever."""
-    real = workspace.inside(path)
     if real.exists() and not real.is_file():
         raise RunError("FILE_ERROR", f"{path} is {'a folder' if real.is_dir() else 'not a regular file'}")
     return real

@@ -32,7 +32,7 @@ async def bash(command: str, *, check: bool = True, env: Mapping[str, str] | Non
         environment = {**_environment(workspace, settings), **(env or {})}
         ending = await run_command(_order(command, workspace, settings), environment)
         output = CommandOutput(clip(ending.output, settings.max_output_bytes, ending.size))
-        _check_for_faults(ending, output)
+        _check_for_faults(ending, output, offline=not settings.allow_network)
     except HarnessFault as fault:
         raise noted(fault) from None
     if ending.problem == "timeout":
@@ -65,12 +65,14 @@ def _environment(workspace: Workspace, settings: ToolSettings) -> dict[str, str]
     return environment | {name: str(path) for name, path in places.items()}
 
 
-def _check_for_faults(ending: Ending, output: str) -> None:
+def _check_for_faults(ending: Ending, output: str, *, offline: bool) -> None:
     if ending.code == NOT_FOUND:
         said = clip(output.strip().rpartition("\n")[2], 300)
         raise fault_from("missing", f"a program that the command needs ({said or 'exit code 127'})")
     if ending.code == -signal.SIGKILL:
         code = "OUT_OF_MEMORY"
         raise HarnessFault("the command was killed, perhaps for lack of memory", code=code, remedy=REMEDIES[code])
-    if mechanism() == SEATBELT and ending.code in (-signal.SIGSYS, 128 + signal.SIGSYS):
-        raise fault_from("denied", "connect")
+    if offline and ending.code in (-signal.SIGSYS, 128 + signal.SIGSYS):
+        if mechanism() == SEATBELT:
+            raise fault_from("denied", "connect")
+        raise fault_from("unconfined", "a program for another architecture, such as a 32-bit one, was ended")

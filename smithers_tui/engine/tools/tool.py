@@ -30,6 +30,18 @@ MAX_JOURNALLED_BYTES = 10_000
 DEFINED: set[str] = set()
 
 
+class _Effect(Step):
+    """A tool's side effect is journalled like a nested task, with no output row, so that it is not repeated."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__(id, ("", 0), side_effect=True)
+        self.name = ""
+
+    @property
+    def adapter(self) -> None:
+        return None
+
+
 class Tool(Generic[P, T]):
     """`hidden` parameters are for tasks, not models. The built-in tools keep to the time and size limits themselves."""
 
@@ -91,7 +103,9 @@ class Tool(Generic[P, T]):
         shown = {name: value for name, value in given.items() if name not in self._hidden}
         use = ToolUse(self.name, describe_arguments(shown)[0], "stopped", failed=True)
         try:
-            result: T = await self._run(scope, functools.partial(self.function, *args, **kwargs))
+            result: T = await self._run(scope, functools.partial(self.function, *args, **kwargs), shown)
+            if self.side_effect and not self._is_task:
+                result = from_json(to_json(result), return_adapter(self._source))
             use = use._replace(result=result if isinstance(result, str) else repr(result), failed=False)
             return result
         except Exception as error:
@@ -109,7 +123,7 @@ class Tool(Generic[P, T]):
         except ValidationError as error:
             return ToolUse(self.name, arguments, f"Error: bad arguments: {problems(error)}", failed)
         try:
-            result = await self._run(scope, functools.partial(self.function, **given))
+            result = await self._run(scope, functools.partial(self.function, **given), given)
             text, failed = result if isinstance(result, str) else to_json(result), False
         except Exception as error:
             if fault_of(error):
@@ -119,7 +133,7 @@ class Tool(Generic[P, T]):
             text = clip(text, scope.run.settings.tools.max_output_bytes)
         return ToolUse(self.name, arguments, masked(text), failed, _ms_since(began))
 
-    async def _run(self, scope: Scope, call: Callable[[], Any]) -> Any:
+    async def _run(self, scope: Scope, call: Callable[[], Any], given: dict[str, Any]) -> Any:
         run = scope.run
         if self._is_task:
             return await call()
@@ -130,6 +144,12 @@ class Tool(Generic[P, T]):
             raise noted(
                 HarnessFault(f"the tool {self.name} has a side effect", code="SIDE_EFFECT_BLOCKED", remedy=remedy)
             )
+        if self.side_effect:
+            return await run.perform(_Effect(self.name), given, lambda _: self._in_time(scope, call))
+        return await self._in_time(scope, call)
+
+    async def _in_time(self, scope: Scope, call: Callable[[], Any]) -> Any:
+        run = scope.run
         limit, began = run.settings.tools.timeout_ms, time.monotonic()
         try:
             async with asyncio.timeout(None if self._built_in else limit / 1000) as deadline:

@@ -1,23 +1,28 @@
-"""Where a run's tools work: `--root`, or a scratch copy of the project that is made on first use.
+"""Where a run's tools work: `--root`, or a scratch copy of the project that is made before the first write.
+
+Until then, reads look at the project itself, and see only what the copy would hold.
 
 A scratch folder is named after its run and removed when the run ends. One that a killed runner leaves behind is
 found again by the resume, whose later tasks need what the earlier ones wrote.
 """
 
 import asyncio
+import errno
 import json
 import os
 import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from smithers_tui.engine.agents.calls import Call
 from smithers_tui.engine.errors import HarnessFault, RunError
+from smithers_tui.engine.tools.listing import visible
 from smithers_tui.engine.tools.settings import ToolSettings
 from smithers_tui.engine.tools.tool import noted
 from smithers_tui.engine.workflow.attempt import current_task
@@ -25,6 +30,14 @@ from smithers_tui.engine.workflow.records import Attempt
 
 PREFIX = "smithers-run-"
 ABANDONED_SECONDS = 3 * 24 * 3600
+
+
+class Found(NamedTuple):
+    """`real` lies under `top`, where what is `hidden` must not be seen."""
+
+    top: Path
+    real: Path
+    hidden: Collection[Path] = ()
 
 
 class Workspace:
@@ -37,6 +50,11 @@ class Workspace:
         self.temp = self._folder / "tmp"
         self.lock = threading.Lock()
         self.ready = False
+        self._project = Path(settings.project).resolve()
+        self._hidden = {self._folder.parent, self._folder, *(Path(path).resolve() for path in settings.hidden)}
+
+    def reads_in_place(self, recorded: Sequence[Attempt]) -> bool:
+        return not (self._settings.root or self.root.exists() or wrote_files(recorded))
 
     def prepare(self, recorded: Sequence[Attempt]) -> None:
         with self.lock:
@@ -59,12 +77,9 @@ class Workspace:
             self.ready = True
 
     def _copy_project(self) -> None:
-        from smithers_tui.engine.tools.listing import visible
-
-        project, draft = Path(self._settings.project).resolve(), Path(tempfile.mkdtemp(dir=self._folder))
-        hidden = {self._folder.parent, self._folder, *(Path(path).resolve() for path in self._settings.hidden)}
-        for entry in visible(project, hidden):
-            target = draft / Path(entry.path).relative_to(project)
+        project, draft = self._project, Path(tempfile.mkdtemp(dir=self._folder))
+        for entry in visible(project, self._hidden):
+            target = draft / entry.path[len(str(project)) :].lstrip("/")
             if entry.is_symlink():
                 target.symlink_to(_relinked(Path(entry.path), project))
             elif entry.is_dir():
@@ -77,15 +92,29 @@ class Workspace:
 
     def inside(self, path: str | Path) -> Path:
         """The real path, after every link and `..`. Raises `RunError` if that is not under the root."""
-        real = Path(os.path.realpath(self.root / path))
-        # A loop of links stops `realpath` early, and what follows the loop is then left unresolved.
-        if not real.is_relative_to(self.root) or Path(os.path.realpath(real)) != real:
-            raise RunError("PATH_OUTSIDE_ROOT", f"{path} is outside the root")
-        return real
+        return _inside(self.root, path)
+
+    def find(self, path: str) -> Found:
+        """For reading. While there is no copy, that is in the project."""
+        in_root = self.inside(path)
+        if self.ready:
+            return Found(self.root, in_root)
+        real = _inside(self._project, path)
+        if real != self._project and not any(visible(self._project, self._hidden, real)):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+        return Found(self._project, real, self._hidden)
 
     def remove(self) -> None:
         with self.lock:
             _remove(self._folder)
+
+
+def _inside(root: Path, path: str | Path) -> Path:
+    real = Path(os.path.realpath(root / path))
+    # A loop of links stops `realpath` early, and what follows the loop is then left unresolved.
+    if not real.is_relative_to(root) or Path(os.path.realpath(real)) != real:
+        raise RunError("PATH_OUTSIDE_ROOT", f"{path} is outside the root")
+    return real
 
 
 def _relinked(link: Path, project: Path) -> Path:
@@ -124,12 +153,12 @@ async def open_workspace(*, writing: bool = False) -> Workspace:
     """The workspace of the running task's run."""
     scope = current_task()
     run, scope.has_children = scope.run, True
-    fresh = Workspace(run.spec.uid, run.settings.tools)
-    workspace: Workspace = run.resources.setdefault("workspace", fresh)
-    if workspace is fresh:
-        run.cleanup.push_async_callback(asyncio.to_thread, workspace.remove)
+    if "workspace" not in run.resources:
+        run.resources["workspace"] = Workspace(run.spec.uid, run.settings.tools)
+        run.cleanup.push_async_callback(asyncio.to_thread, run.resources["workspace"].remove)
+    workspace: Workspace = run.resources["workspace"]
     try:
-        if not workspace.ready:
+        if not workspace.ready and (writing or not workspace.reads_in_place(run.spec.recorded)):
             await asyncio.to_thread(workspace.prepare, run.spec.recorded)
     except HarnessFault as fault:
         raise noted(fault) from None

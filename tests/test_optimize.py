@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import product
 
 import pytest
 from optimize_support import FLOW, PROMPT, World, case, coach, foreign_artifact, pupil, template_in
@@ -38,6 +39,8 @@ def test_a_search_ends_in_an_artifact_that_eval_runs_with(world, project):
         ("smoke", 2, 4),
         ("smoke", 4, 4),
     ]
+    for command in (["compare", "-1", "-2"], ["baseline", reports[0]["runLabel"]], ["eval", "--only-failed"]):
+        assert project.cli(*command).code == 4, "a trial is no run of the suite"
     assert project.eval("--optimization", path).code == 0
     assert "smoke #2" in project.cli("eval").out
 
@@ -56,6 +59,25 @@ def test_held_out_cases_are_never_shown_and_can_confirm_a_gain(world):
     assert len(hidden) == 5 and hidden == result["heldOut"]["cases"] != held_out(world, "--seed", 1)
     assert not any(f"number {name.split('-')[1]} " in shown for name in hidden)
     assert (result["confirmed"], result["heldOut"]["pValue"]) == (True, 1 / 32)
+
+
+def twins(count, copies):
+    """Each copy has its keys in another order, or its text in capitals."""
+    spellings = [lambda text: {"ticket": text, "n": 1}, lambda text: {"n": 1, "ticket": text.replace("Cu", " CU")}]
+    for number, copy in product(range(count), range(copies)):
+        one = case(number, "billing")
+        yield one | {"id": f"{number}-{copy}", "input": spellings[copy % 2](one["input"]["ticket"])}
+
+
+def test_copies_of_a_case_are_held_out_together_and_are_one_piece_of_evidence(world, project):
+    project.workflow(FLOW.replace("ticket: str", "ticket: str, n: int"))
+    project.cases(*twins(4, 6))
+    result = world.optimize().result
+    held = result["heldOut"]
+    assert len(held["cases"]) == 6 and len({name.split("-")[0] for name in held["cases"]}) == 1
+    assert (result["outcome"], held["gains"], held["pValue"], result["confirmed"]) == ("kept", 1, 0.5, False)
+    project.cases(*twins(1, 20))
+    assert held_out(world) == []
 
 
 def test_no_case_is_held_out_of_a_small_suite_unless_asked(world):
@@ -194,9 +216,8 @@ def test_a_judges_reason_feeds_the_reflection_and_its_verdict_the_score(chain):
 TABLE = "\n".join(f"Customer number {n} writes about {t} => {t}" for n, t in enumerate(("billing", "login")))
 
 
-@pytest.mark.parametrize(
-    ("reply", "reason"),
-    [
+def test_an_unusable_proposal_costs_no_run_and_ten_end_the_search(world):
+    replies = [
         ("```\nName the topic.\n```", "drops {{ ticket }}"),
         ("```\n{{ ticket }} {{ answer }}\n```", "uses {{ answer }}"),
         ("```\n{% if ticket %}\n```", "is not a valid template"),
@@ -206,20 +227,33 @@ TABLE = "\n".join(f"Customer number {n} writes about {t} => {t}" for n, t in enu
         (f"```\nKnow billing. {PROMPT}", "was cut off"),
         (f"<think>```\nKnow billing. {PROMPT}```", "holds only reasoning"),
         (chat(None, "length"), "was cut off"),
-    ],
-    ids=range(9),
-)
-def test_an_unusable_proposal_costs_no_run_and_ten_end_the_search(world, reply, reason):
-    world.coach = lambda request: reply
+        ("\n".join(f"RULE: {row}" for row in TABLE.splitlines()), "copies 2 cases"),
+    ]
+    world.coach = lambda request: replies[len(world.asked("coach")) - 1][0]
     done = world.optimize()
     assert (done.code, len(world.asked("coach")), len(world.asked("test"))) == (1, 10, 4)
     assert {step["fate"] for step in done.result["lineage"][1:]} == {"rejected"}
-    assert reason in done.result["lineage"][1]["note"] and reason in done.result["reason"]
-    assert reason in world.asked("coach")[1].prompt
+    for (_, reason), step in zip(replies, done.result["lineage"][1:], strict=True):
+        assert reason in step["note"] and reason in world.asked("coach")[-1].prompt
+    assert "the last copies 2 cases" in done.result["reason"]
+
+
+def test_a_model_that_cannot_write_the_template_out_is_asked_for_rules_to_add(world):
+    def weak(request):
+        topic = re.search(r'should be "(\w+)"', request.prompt)[1]
+        rules = f"1. **RULE:** Know {topic}.\nRule: Mind {{{{ this.\nRULE: Unfini"
+        return chat(rules, "length") if "RULE:" in request.prompt else "```\nName the topic.\n```"
+
+    world.coach = weak
+    result = world.optimize().result
+    assert [step["fate"] for step in result["lineage"][1:]] == ["rejected", "rejected", "accepted", "accepted"]
+    added = result["promptPatches"]["classify"]["prompt"].removeprefix(f"{PROMPT}\nAlso:\n").splitlines()
+    assert sorted(added) == ["- Know billing.", "- Know login.", '- Mind {{ "{{" }} this.']
+    assert "add none: {{ ticket }}" in world.asked("coach")[0].prompt and result["optimized"]["passed"] == 4
 
 
 def test_an_optimizer_that_always_answers_500_stops_early(world):
-    world.coach = lambda request: Response("down", 500)
+    world.coach = lambda request: Response("down", 500, {"Retry-After": "0"})
     done = world.optimize()
     assert (done.code, world.artifacts(), len(world.asked("test"))) == (5, [], 4) and len(world.asked("coach")) <= 5
 
@@ -296,6 +330,30 @@ def test_an_edited_artifact_must_be_verified_again_and_is_never_confirmed(world,
     again = project.cli("optimize", "--verify", "art.json", "-a", "art.json", "--format", "json").json["optimization"]
     assert (again["outcome"], again["confirmed"], len(world.asked("test")) - calls) == ("kept", False, 25)
     assert project.cli("apply", "art.json", "--yes").code == 0
+
+
+def test_an_edit_to_a_result_that_was_not_kept_is_never_confirmed_either(world, project):
+    world.topics(*["billing"] * 25)
+    result = world.optimize("--min-improvement", 1).result
+    result["promptPatches"]["classify"]["prompt"] += "Be kind."
+    project.write("art.json", json.dumps(result))
+    again = project.cli("optimize", "--verify", "art.json", "--min-improvement", 0.1)
+    assert again.code == 0 and "may have seen every case" in again.out
+
+
+def test_a_baseline_made_under_other_limits_is_not_taken_over(world, project):
+    world.optimize("-a", "art.json")
+    for flags, calls in (([], 4), (["--timeout", 900], 8), (["--tool-timeout-ms", 5], 8)):
+        world.provider.requests.clear()
+        assert (project.cli("optimize", "--verify", "art.json", *flags).code, len(world.asked("test"))) == (0, calls)
+    assert "changed since" in world.optimize("--resume", "--timeout", 900).err
+
+
+def test_a_prompt_with_a_key_in_it_is_refused_before_anything_is_spent(world, project):
+    project.write(".env", "SHOP_TOKEN=tok-a1b2c3d4e5")
+    project.write("classify.md", f"Sign with tok-a1b2c3d4e5. {PROMPT}")
+    done = world.optimize()
+    assert (done.code, world.provider.requests) == (4, []) and "holds a key" in done.err and "a1b2" not in done.err
 
 
 def test_verifying_again_confirms_only_on_the_cases_that_were_held_out_from_the_start(world, project):

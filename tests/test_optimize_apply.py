@@ -1,7 +1,11 @@
 """`smithers apply`, and running with `--optimization`."""
 
+from codecs import BOM_UTF8
+
 import pytest
 from conftest import HEADER
+from hypothesis import given
+from hypothesis import strategies as st
 from optimize_support import artifact_file
 
 from smithers_tui.engine.errors import InvalidInput, StorageError
@@ -9,6 +13,7 @@ from smithers_tui.engine.optimize import apply
 from smithers_tui.engine.optimize.artifact import read_artifact
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
+from smithers_tui.engine.workflow.info import TaskInfo
 
 OLD, NEW = "Say {{ x }}\n", 'Say "é" \\ {{ x }}\nkindly\n'
 TAIL = "\n@workflow\nasync def flow():\n    await a(x=1)\n"
@@ -52,6 +57,29 @@ def test_undo_keeps_later_edits_and_refuses_to_lose_one_to_the_prompt(project, t
     project.write("b.md", patched[1])
     project.cli("apply", "art.json", "--undo", "-y")
     assert two() == [before[0] + b"# later\n", before[1]]
+
+
+def test_a_key_in_the_source_is_neither_shown_nor_stored_and_undo_still_works(project, two):
+    project.write(".env", "SHOP_KEY=shop-9z8y7x6w")
+    project.write("flow.py", two()[0].replace(b"# \xc3\xa9", b"# shop-9z8y7x6w"))
+    before, done = two(), project.cli("apply", "art.json", "-y")
+    assert done.code == 0 and "[redacted SHOP_KEY]" in done.out and b"9z8y7x" not in project.stored_bytes()
+    assert (project.cli("apply", "art.json", "--undo", "-y").code, two()) == (0, before)
+
+
+TEXTS = st.text(st.sampled_from("ab \n\t\\\"'#é\x0c\u2028😀")).map("{}{{{{ x }}}}\n".format) | st.just("{{ x }}")
+
+
+@given(TEXTS, TEXTS, st.sampled_from(["\n", "\r\n"]), st.sampled_from([b"", BOM_UTF8]))
+def test_a_prompt_file_keeps_its_line_ends_and_its_mark_through_any_edit_and_back(old, new, newline, mark):
+    def edited(source, text):
+        task = TaskInfo("t", "t", 0, "p.md", 1, in_own_file=True)
+        place, data = apply._replacement(task, text, {"p.md": source}, None)
+        return source[: place.start] + data + source[place.end :]
+
+    before, after = (mark + f"\n{text}".replace("\n", newline).encode() for text in (old, new))
+    assert edited(before, f"\n{new}") == edited(before, f"\r\n{new}") == after
+    assert edited(after, f"\n{old}") == before
 
 
 def test_a_prompt_that_has_changed_stops_every_patch(project, two):

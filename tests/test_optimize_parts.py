@@ -2,16 +2,19 @@
 
 import ast
 import random
+import re
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from smithers_tui.engine.optimize.guards import CaseTexts, proposal_problem
+from smithers_tui.engine.optimize.guards import proposal_problem, template_problem
 from smithers_tui.engine.optimize.literals import find_literal, respell
 from smithers_tui.engine.optimize.marks import Mark, Score, paired
 from smithers_tui.engine.optimize.pool import Candidate, Fate, Pool
-from smithers_tui.engine.optimize.reflection import Unusable, read_proposal
+from smithers_tui.engine.optimize.quoting import CaseTexts
+from smithers_tui.engine.optimize.replies import Unusable, read_proposal, read_rules
 from smithers_tui.engine.suite.case_file import load_cases
 from smithers_tui.engine.suite.results import Row
 from smithers_tui.engine.workflow.info import TaskInfo
@@ -49,11 +52,56 @@ def test_a_reply_with_nothing_new_is_no_proposal(reply):
         read_proposal(reply, "Old {{ x }}")
 
 
+SCRAPS = [
+    "```",
+    "````",
+    "```json",
+    "\n",
+    "\r\n",
+    " ",
+    "<think>",
+    "</think>",
+    "{{ x }}",
+    "{{",
+    "{%",
+    "RULE:",
+    "a",
+    "\ud800",
+]
+
+
+@given(
+    st.lists(st.sampled_from(SCRAPS), max_size=14).map("".join),
+    st.sampled_from(["Old {{ x }}\n", FENCED]),
+    st.booleans(),
+)
+def test_any_reply_is_a_new_prompt_or_is_unusable_and_rules_never_break_a_template(reply, current, cut_off):
+    with suppress(Unusable):
+        text = read_proposal(reply, current)[0]
+        assert text.strip() not in ("", current.strip())
+        template_problem(current, text)
+    with suppress(Unusable):
+        if proposal := read_rules(reply, current, cut_off=cut_off):
+            assert proposal[0].startswith(current.rstrip()) and not template_problem(current, proposal[0])
+
+
+def test_a_case_is_found_by_its_end_if_all_begin_alike(project):
+    ends = ["my card was eaten by the machine", "no statement came this month", "the app forgets who I am"]
+    path = project.cases(*({"input": {"x": "Dear sir or madam, I write to you again. " * 3 + end}} for end in ends))
+    texts = CaseTexts(load_cases(path, "").entries)
+    assert texts.quoted("", "\n".join(entry.parse().input["x"] for entry in load_cases(path, "").entries[:2])) == [
+        "case-001",
+        "case-002",
+    ]
+
+
 @pytest.mark.parametrize(
     ("added", "copied"),
     [
         ("2+2 -> four\n3+3 -> six\n4+4 -> eight", True),
         ('{"2 + 2": "FOUR", "3 + 3": "SIX", "4 + 4": "EIGHT"}', True),
+        ("four: 2+2\nsix: 3+3\neight: 4+4", True),
+        (f"Sums such as 2+2, 3+3 and 4+4 {'are easy ' * 9}\n2+2 four, 3+3 six, 4+4 eight", True),
         ("For example, 2+2 is four.", False),
         ("In English, answer four, six, eight, ten and so on.", False),
     ],
@@ -66,6 +114,7 @@ def test_a_table_of_short_inputs_is_found_by_its_answers(project, added, copied)
 
 
 STYLES = ['"a\\nb"', "'''a\nb'''", 'r"""a\nb"""', '"""\\\na\nb"""', '("a\\n"\n     "b")', "u'a\\nb'", '"a\\n" \\\n "b"']
+STYLES += ['("a"  # it\'s "1"\n  "\\n"  # 2\n  # 3\n  "b")', '"a"\'\\n\'"""b"""', '("" "a"\n r"""\nb""")']
 TEXTS = st.text(st.sampled_from("ab \n\r\t\\\"'{}é\x00\x0c\u2028😀\ud800"), min_size=1)
 
 
@@ -76,7 +125,16 @@ def test_any_text_can_replace_any_literal_and_no_other_byte_changes(style, text,
     place = find_literal(TaskInfo("t", "t", 0, "f.py", 1, template="a\nb"), {"f.py": source})
     edited = source[: place.start] + respell(source, place, text) + source[place.end :]
     assert edited.startswith(head) and edited.endswith(tail)
+    assert re.findall(b"#[^\r\n]*", edited) == re.findall(b"#[^\r\n]*", source)
     assert ast.parse(edited).body[1].value.keywords[0].value.value == text
+
+
+def test_the_pieces_of_a_literal_that_do_not_change_are_left_as_they_are():
+    source = b"""T(prompt=(\n    'One, '  # why\n    "two.\\n"\n    "Three.\\n"\n    "Four" \'\'\'!\'\'\'\n))"""
+    place = find_literal(TaskInfo("t", "t", 0, "f.py", 1, template="One, two.\nThree.\nFour!"), {"f.py": source})
+    old = source[place.start : place.end]
+    assert respell(source, place, "One, two.\n3.\n3.5\nFour!") == old.replace(b"Three.", b'3.\\n"\n    "3.5')
+    assert respell(source, place, "One, two.\nFour!") == old.replace(b'"Three.\\n"\n    ', b"")
 
 
 @given(*[st.lists(st.sampled_from(["one", "two", " ", "\n", "x" * 4000]), max_size=12).map("".join)] * 2)

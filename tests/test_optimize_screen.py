@@ -7,7 +7,7 @@ import pytest
 from optimize_support import PROMPT, World, coach, foreign_artifact
 from tui_support import NOW_MS, SIZES, picture, settle_clocks, tui
 
-from smithers_tui.engine.optimize import plan
+from smithers_tui.engine.optimize import planning
 from smithers_tui.engine.scaffold import copy_example
 from smithers_tui.tui import outside
 
@@ -172,7 +172,7 @@ async def test_the_review_can_be_drawn_the_moment_that_another_artifact_is_picke
 @sizes
 def test_review(project, monkeypatch, snap_compare, size):
     copy_example(project.root)
-    monkeypatch.setattr(plan, "default_label", lambda: "1")
+    monkeypatch.setattr(planning, "default_label", lambda: "1")
     artifact = project.cli("optimize", "-p", "heuristic", "--format", "json").json["optimization"]
     project.write(artifact["artifactPath"], json.dumps(artifact | {"createdAtMs": NOW_MS - 60_000}))
     settle_clocks(project, monkeypatch)

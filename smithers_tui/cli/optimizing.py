@@ -16,7 +16,7 @@ from smithers_tui.engine.files import replacing
 from smithers_tui.engine.jsontext import utf8
 from smithers_tui.engine.optimize.apply import carry_out, plan_apply, plan_undo
 from smithers_tui.engine.optimize.artifact import Artifact, read_artifact
-from smithers_tui.engine.optimize.plan import plan_optimization
+from smithers_tui.engine.optimize.planning import plan_optimization
 from smithers_tui.engine.optimize.pool import Fate
 from smithers_tui.engine.optimize.progress import Progress
 from smithers_tui.engine.optimize.session import Optimization

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from smithers_tui.engine.optimize.artifact import Step
-from smithers_tui.engine.optimize.plan import HEURISTIC, OptimizePlan, SearchOptions
+from smithers_tui.engine.optimize.options import HEURISTIC, SearchOptions
+from smithers_tui.engine.optimize.plan import OptimizePlan
 from smithers_tui.engine.optimize.pool import Candidate, Fate
 from smithers_tui.engine.optimize.progress import Phase, Progress
 from smithers_tui.engine.project import Project

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from smithers_tui.engine.optimize.apply import Edit
 from smithers_tui.engine.optimize.artifact import BY_HAND, Artifact, Evidence, Figures, Outcome
-from smithers_tui.engine.optimize.guards import frozen_text
+from smithers_tui.engine.optimize.quoting import frozen_text
+from smithers_tui.engine.secrets import masked
 from smithers_tui.text.exit_codes import Exit
 from smithers_tui.text.lines import BLANK, Line, Role, Span, block, field, indented, line
 from smithers_tui.text.optimization_diff import prompt_diff
@@ -83,7 +84,7 @@ def changed_cases(artifact: Artifact) -> list[tuple[Span, Evidence]]:
         (("FIXED", "pass"), artifact.fixed),
         (("NO VERDICT", "incon"), artifact.inconclusive),
     ]
-    return [(word, case) for word, cases in groups for case in cases if artifact.standing != Outcome.UNVERIFIED]
+    return [] if artifact.standing == Outcome.UNVERIFIED else [(word, case) for word, cases in groups for case in cases]
 
 
 def case_lines(artifact: Artifact, limit: int | None = MAX_CASES_SHOWN) -> list[Line]:
@@ -157,7 +158,7 @@ def review_lines(artifact: Artifact) -> list[Line]:
 def edit_lines(edit: Edit) -> list[Line]:
     lines: list[Line] = []
     for file in edit.files:
-        old, new = (data.decode("utf-8-sig", "replace") for data in (file.before, file.after))
+        old, new = (masked(data.decode("utf-8-sig", "replace")) for data in (file.before, file.after))
         lines += [line((file.path, "bold")), *prompt_diff(old, new), BLANK]
     return lines
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.optimize.artifact import Artifact
-from smithers_tui.engine.optimize.plan import plan_optimization
+from smithers_tui.engine.optimize.planning import plan_optimization
 from smithers_tui.engine.optimize.progress import Watcher
 from smithers_tui.engine.optimize.session import Optimization
 from smithers_tui.engine.project import Project

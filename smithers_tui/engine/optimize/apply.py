@@ -6,22 +6,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from smithers_tui.engine.agents.endpoints import ModelChoice, ModelSettings
+from smithers_tui.engine import secrets
 from smithers_tui.engine.errors import InvalidInput, SmithersError
 from smithers_tui.engine.files import decode, file_digest, read_bytes, replacing
 from smithers_tui.engine.jsontext import digest, utf8
 from smithers_tui.engine.optimize.artifact import Artifact, Outcome, patches_hash, plain_newlines, prompt_hash
-from smithers_tui.engine.optimize.guards import pending_patches
+from smithers_tui.engine.optimize.fit import pending_patches
 from smithers_tui.engine.optimize.literals import Literal, NotLiteral, find_literal, respell
 from smithers_tui.engine.project import Project
-from smithers_tui.engine.runner.protocol import Load
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.store import optimizations
 from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.suite.options import Options
+from smithers_tui.engine.suite.plan import load_request
 from smithers_tui.engine.workflow.info import TaskInfo, WorkflowInfo
 
 # No model is called, so a workflow must load here even where none is set up.
-_ANY_MODEL = ModelSettings(ModelChoice("openai/unused"))
+_ANY_MODEL = "openai/unused"
 
 
 class FileEdit(NamedTuple):
@@ -47,6 +48,7 @@ def plan_apply(project: Project, artifact: Artifact, shown: str, supervisor: Sup
         raise InvalidInput(
             f"These patches have not passed a verification as they stand. Run `smithers optimize --verify {shown}`."
         )
+    secrets.learn_project(project.root)
     info = _load(project, artifact, supervisor)
     patches = pending_patches(artifact, info, shown)
     files = _edits(project, info, patches, f"Run with `--optimization {shown}` instead, or move it to a file.")
@@ -55,7 +57,9 @@ def plan_apply(project: Project, artifact: Artifact, shown: str, supervisor: Sup
 
 def plan_undo(project: Project, artifact: Artifact, supervisor: Supervisor) -> Edit:
     """Puts back the very bytes. If the files have been edited since, puts back only the prompts."""
-    recorded = _recorded(project, artifact)
+    secrets.learn_project(project.root)
+    with Store(project.root, create=False) as store:
+        recorded = _recorded(store, artifact)
     now = [file_digest(project.root / file.path) for file in recorded]
     if recorded and all(seen in map(digest, file[1:]) for seen, file in zip(now, recorded, strict=True)):
         changed = (file for seen, file in zip(now, recorded, strict=True) if seen == digest(file.after))
@@ -69,18 +73,24 @@ def plan_undo(project: Project, artifact: Artifact, supervisor: Supervisor) -> E
     return Edit(artifact, True, _edits(project, info, originals, "Edit it by hand."), info.templates | originals)
 
 
-def is_applied(project: Project, artifact: Artifact) -> bool:
+def is_applied(store: Store, artifact: Artifact) -> bool:
     """As far as the files show, without loading the workflow."""
-    recorded = _recorded(project, artifact)
-    if recorded and all(file_digest(project.root / file.path) == digest(file.after) for file in recorded):
-        return True
-    places = [(project.root / (artifact.task(node).location or ""), text) for node, text in artifact.patches.items()]
-    return bool(places) and all(path.is_file() and file_digest(path) == digest(text) for path, text in places)
+    recorded = [(file.path, file.after) for file in _recorded(store, artifact)]
+    in_own_files = [(artifact.task(node).location or "", utf8(text)) for node, text in artifact.patches.items()]
+    return any(
+        files and all(_has(store.root / path, data) for path, data in files) for files in (recorded, in_own_files)
+    )
 
 
-def _recorded(project: Project, artifact: Artifact) -> list[FileEdit]:
-    with Store(project.root, create=False) as store:
-        return list(map(FileEdit._make, optimizations.applied(store, _patch_set(artifact))))
+def _has(path: Path, data: bytes) -> bool:
+    try:
+        return path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data
+    except OSError:
+        return False
+
+
+def _recorded(store: Store, artifact: Artifact) -> list[FileEdit]:
+    return list(map(FileEdit._make, optimizations.applied(store, _patch_set(artifact))))
 
 
 def _patch_set(artifact: Artifact) -> str:
@@ -95,9 +105,8 @@ def _load(project: Project, artifact: Artifact, supervisor: Supervisor) -> Workf
             "`smithers optimize WORKFLOW --verify` checks its patches against one."
         )
     workflow = project.resolve_workflow(str(project.root / given))
-    return supervisor.load(
-        Load(str(project.root), str(workflow.path), workflow.name, dict(os.environ), _ANY_MODEL, False, True)
-    )
+    options = Options(agent_model=_ANY_MODEL)
+    return supervisor.load(load_request(project, project.settings(), options, workflow, inspect_only=True))
 
 
 def _edits(project: Project, info: WorkflowInfo, patches: Mapping[str, str], otherwise: str) -> list[FileEdit]:
@@ -143,9 +152,13 @@ def carry_out(project: Project, edit: Edit, supervisor: Supervisor) -> None:
         if not os.access(project.root / file.path, os.W_OK):
             raise InvalidInput(f"{file.path} is read-only. Nothing was written.")
     if not edit.undoing:
-        # Recorded first, so that even an apply that is killed half way can be undone.
+        # Recorded first, so that even an apply that is killed half way can be undone. Source with a key in it stays
+        # out of the store, and is undone from the artifact's own copy of the prompts.
+        sources = "".join(file.before.decode(errors="replace") for file in edit.files)
         with Store(project.root) as store:
-            optimizations.set_applied(store, _patch_set(edit.artifact), edit.files)
+            optimizations.set_applied(
+                store, _patch_set(edit.artifact), edit.files * (secrets.masked(sources) == sources)
+            )
     written = []
     try:
         for file in edit.files:

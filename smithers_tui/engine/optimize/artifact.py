@@ -4,8 +4,9 @@ import hashlib
 import json
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
@@ -17,6 +18,9 @@ from smithers_tui.engine.optimize.marks import Score
 from smithers_tui.engine.secrets import mask_json
 
 BY_HAND = "hand"
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+Name = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+"""Of a file, or in the store. The pattern also refuses half of a surrogate pair."""
 
 
 class Outcome(StrEnum):
@@ -54,7 +58,7 @@ class Improvement(Part):
 
 
 class HeldOut(Part):
-    """`p_value` is of the one-sided exact test on the `gains` and `losses` among `cases`.
+    """`p_value` is of the one-sided exact test on the `gains` and `losses` among `cases`, where twins count once.
 
     It can confirm a gain only if they were `unseen` by whoever wrote the patches.
     """
@@ -90,7 +94,7 @@ class PromptTask(Part):
 
 
 class Evidence(Part):
-    case_id: str
+    case_id: Name
     why: str = ""
 
 
@@ -112,8 +116,8 @@ class Step(Part):
     nodes: list[str]
     fate: str
     note: str
-    calls: int
-    score: float | None
+    calls: Count
+    score: Annotated[float, Field(ge=0, le=1)] | None
 
 
 class Change(Part):
@@ -124,7 +128,7 @@ class Change(Part):
 class Tokens(Part):
     input: int = 0
     output: int = 0
-    total: int = 0
+    total: Count = 0
 
 
 class Bill(Part):
@@ -139,11 +143,11 @@ class Artifact(Part):
     """`verified_hash` ties the figures to the very patches that earned them. `flags` are those to verify with."""
 
     schema_version: Literal[1] = 1
-    id: str = ""
+    id: Name = ""
     strategy: str = "gepa"
     optimizer: Optimizer | None = None
-    workflow_path: str | None = None
-    cases_path: str | None = None
+    workflow_path: Name | None = None
+    cases_path: Name | None = None
     suite_id: str | None = None
     created_at_ms: int = 0
     outcome: Outcome = Outcome.KEPT
@@ -162,7 +166,7 @@ class Artifact(Part):
     prompt_tasks: list[PromptTask] = []
     prompt_patches: dict[str, Patch]
     verified_hash: str | None = None
-    reports: dict[str, str | None] = {}
+    reports: dict[str, Name | None] = {}
     spend: dict[str, Bill] = {}
     lineage: list[Step] = []
     winner: int | None = None
@@ -177,8 +181,9 @@ class Artifact(Part):
     @property
     def standing(self) -> Outcome:
         """The outcome, unless nothing was measured or the patches have been changed since."""
-        measured = self.optimized is not None and self.verified_hash in (None, patches_hash(self.patches))
-        return Outcome.UNVERIFIED if self.outcome == Outcome.KEPT and not measured else self.outcome
+        changed = self.verified_hash not in (None, patches_hash(self.patches))
+        unmeasured = self.outcome == Outcome.KEPT and self.optimized is None
+        return Outcome.UNVERIFIED if changed or unmeasured else self.outcome
 
     def task(self, node: str) -> PromptTask:
         return next((task for task in self.prompt_tasks if task.node_id == node), PromptTask(node_id=node))
@@ -211,7 +216,13 @@ def prompt_hash(template: str) -> str:
 
 
 def patches_hash(patches: Mapping[str, str]) -> str:
-    return digest(dumps(sorted(patches.items())))
+    return _hash_of(tuple(sorted(patches.items())))
+
+
+@lru_cache(maxsize=64)
+def _hash_of(patches: tuple[tuple[str, str], ...]) -> str:
+    """A screen asks for this with every row that it draws."""
+    return digest(dumps(patches))
 
 
 def read_artifact(path: Path, shown: str) -> Artifact:

@@ -1,10 +1,12 @@
 """Decides whether patches are kept, from two runs of the whole suite."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from statistics import fmean
 from typing import Any
 
 from smithers_tui.engine.optimize.artifact import Change, Evidence, Figures, HeldOut, Improvement, Outcome
+from smithers_tui.engine.optimize.holdout import HeldOutCases
 from smithers_tui.engine.optimize.marks import Mark, Marks, Score, paired
 from smithers_tui.engine.stats import sign_test
 from smithers_tui.engine.suite.results import Row
@@ -19,7 +21,7 @@ def decide(
     before: Marks,
     after: Marks,
     rows: Mapping[int, Row],
-    held_out: frozenset[int],
+    held_out: HeldOutCases,
     min_improvement: float,
     cite: Cite,
     *,
@@ -29,7 +31,7 @@ def decide(
     pairs = paired(before, after, sorted(before))
     baseline, optimized = _figures(pairs)
     gain = round(optimized.score - baseline.score, 12)
-    held = _held_out(paired(before, after, sorted(held_out)), unseen)
+    held = _held_out(paired(before, after, sorted(held_out)), held_out, unseen)
     hidden = [cite(rows[position]) for position in sorted(before.keys() - after.keys())]
     outcome, confirmed = Outcome.NOT_KEPT, False
     if hidden:
@@ -65,11 +67,13 @@ def _figures(pairs: Pairs) -> tuple[Figures, Figures]:
     return Figures.of(Score.of(old for old, _ in pairs)), Figures.of(Score.of(new for _, new in pairs))
 
 
-def _held_out(pairs: Pairs, unseen: bool) -> HeldOut | None:
+def _held_out(pairs: Pairs, inputs: HeldOutCases, unseen: bool) -> HeldOut | None:
     if not pairs:
         return None
-    gains = sum(new.passed and not old.passed for old, new in pairs)
-    losses = sum(old.passed and not new.passed for old, new in pairs)
+    net = Counter[str]()
+    for old, new in pairs:
+        net[inputs[old.row.position]] += new.passed - old.passed
+    gains, losses = len(+net), len(-net)
     baseline, optimized = _figures(pairs)
     cases, p_value = [old.row.case_id for old, _ in pairs], sign_test(gains, losses)
     return HeldOut(

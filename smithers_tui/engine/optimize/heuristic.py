@@ -1,12 +1,10 @@
 """`--provider heuristic`: one proposal, made of what the failing cases' own metadata suggests."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from smithers_tui.engine.jsontext import strings_in
-
-HEADING = "Also:"
+from smithers_tui.engine.optimize.additions import with_additions
 
 
 class Suggestion(NamedTuple):
@@ -26,10 +24,7 @@ def suggestions(templates: Mapping[str, str], metadata: Mapping[int, dict[str, A
                 found[node] = Suggestion(prompt, "Took the prompt that a failing case's metadata gives.", [position])
                 break
         else:
-            items = dict.fromkeys(_item(hint) for given in hints.values() for hint in strings_in(given) if hint.strip())
-            if new := [item for item in items if item not in template.splitlines()]:
-                newline = "\r\n" if "\r\n" in template else "\n"
-                prompt = newline.join([template.rstrip(), "", HEADING, *new]) + newline * template.endswith("\n")
+            if (prompt := with_additions(template, strings_in(hints))) != template:
                 found[node] = Suggestion(prompt, "Appended the hints of the failing cases.", list(hints))
     return found
 
@@ -37,8 +32,3 @@ def suggestions(templates: Mapping[str, str], metadata: Mapping[int, dict[str, A
 def _under(metadata: Mapping[int, dict[str, Any]], key: str, node: str) -> dict[int, Any]:
     tables = {position: data.get(key) for position, data in metadata.items()}
     return {position: table[node] for position, table in tables.items() if isinstance(table, dict) and node in table}
-
-
-def _item(hint: str) -> str:
-    """A hint is text, so whatever would open a template tag is written as a string."""
-    return "- " + re.sub(r"\{[{%#]+", lambda tag: f'{{{{ "{tag[0]}" }}}}', hint.strip())

@@ -13,8 +13,9 @@ from smithers_tui.engine.optimize.artifact import (
     read_artifact,
     write_artifact,
 )
-from smithers_tui.engine.optimize.guards import pending_patches
-from smithers_tui.engine.optimize.plan import artifact_folder, carried
+from smithers_tui.engine.optimize.fit import check_for_keys, pending_patches
+from smithers_tui.engine.optimize.options import carried
+from smithers_tui.engine.optimize.plan import artifact_folder
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.store import optimizations, results
@@ -22,6 +23,7 @@ from smithers_tui.engine.store.database import Store, store_path
 from smithers_tui.engine.suite.plan import Plan, make_plan
 from smithers_tui.engine.suite.results import CaseResult
 from smithers_tui.engine.suite.slugs import default_label
+from smithers_tui.engine.upstream.limits import need_python
 from smithers_tui.engine.workflow.records import now_ms
 
 
@@ -86,6 +88,8 @@ def draft_for_suite(
     project: Project, flags: Mapping[str, Any], patches: Mapping[str, str], supervisor: Supervisor
 ) -> Filed:
     suite = make_plan(project, flags, supervisor, dry_run=True)
+    need_python(suite.info, "Verifying a prompt")
+    check_for_keys(project, patches)
     blank = blank_artifact(suite, "", carried(suite.options.model_dump(exclude_defaults=True)))
     if pending := pending_patches(blank.with_patches(patches), suite.info, "The draft"):
         return save_draft(project, blank.with_patches(pending))

@@ -4,6 +4,7 @@ import ast
 import re
 import warnings
 from codecs import BOM_UTF8
+from collections import deque
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
@@ -11,6 +12,9 @@ from typing import NamedTuple
 from smithers_tui.engine.workflow.info import TaskInfo
 
 _OPENING = re.compile(r"""([rRuU]?)('''|\"\"\"|'|")(\\\r?\n)?""")
+_COMMENT = re.compile(r"#[^\r\n]*")
+_STRING = "|".join(rf"{quote}(?:\\.|(?!{quote})[^\\])*+{quote}" for quote in ("'''", '"""', "'", '"'))
+_PIECE = re.compile(rf"((?:[\s\\]|{_COMMENT.pattern})*+)([rRuU]?(?:{_STRING}))", re.DOTALL)
 
 
 class Literal(NamedTuple):
@@ -77,9 +81,37 @@ def _assigned(tree: ast.Module, name: str) -> Iterator[ast.expr]:
                 yield statement.value
 
 
+class _Piece(NamedTuple):
+    """One of the strings that a literal is written as, and the space and comments before it."""
+
+    gap: str
+    spelling: str
+
+    @property
+    def value(self) -> str:
+        with warnings.catch_warnings(action="ignore"):
+            return str(ast.literal_eval(self.spelling))
+
+
 def respell(source: bytes, literal: Literal, text: str) -> bytes:
-    """`text` as a literal to put in that place, as like the old one as can be, so that a diff stays small."""
+    """`text` as a literal to put in that place. Pieces that it begins or ends with stay, and so does every comment."""
     old = source[literal.start : literal.end].decode()
+    newline = "\r\n" if b"\r\n" in source else "\n"
+    pieces, head, tail = deque(map(_Piece._make, _PIECE.findall(old))), "", ""
+    margins = (re.search(r"(?: ?\\)?\n[ \t]*\Z", _COMMENT.sub("", piece.gap).replace("\r\n", "\n")) for piece in pieces)
+    margin = next((found[0] for found in margins if found), "")
+    while len(pieces) > 1 and text[:-1].startswith(value := pieces[0].value):
+        head, text = head + "".join(pieces.popleft()), text[len(value) :]
+    while len(pieces) > 1 and text[1:].endswith(value := pieces[-1].value):
+        tail, text = "".join(pieces.pop()) + tail, text[: len(text) - len(value)]
+    first, *others = pieces
+    comments = [comment + (margin or "\n") for piece in others for comment in _COMMENT.findall(piece.gap)]
+    new = "".join(comments) + _spelled(text, first.spelling, margin)
+    return (head + first.gap + new.replace("\n", newline) + tail).encode()
+
+
+def _spelled(text: str, old: str, margin: str) -> str:
+    """As like the `old` string as can be, so that a diff stays small. With a `margin`, a string to each line."""
     opening = _OPENING.match(old)
     assert opening
     prefix, quote, joined = opening[1], opening[2], "\\\n" * bool(opening[3])
@@ -87,13 +119,9 @@ def respell(source: bytes, literal: Literal, text: str) -> bytes:
         spellings = [f"{prefix}{quote}{text}{quote}"] * (prefix in ("r", "R"))
         spellings += [f"{quote}{joined}{_escaped(text, quote)}{quote}"]
     else:
-        # Pieces on several lines stay so, a line of the prompt to each.
-        margin = re.search(r"(?: ?\\)?\r?\n[ \t]*", old)
-        pieces = re.findall(r"[^\n]*\n|[^\n]+", text) if margin else [text]
-        between = margin[0].replace("\r", "") if margin else ""
-        spellings = [between.join(f"{quote}{_escaped(piece, quote)}{quote}" for piece in pieces)]
-    spelling = next(each for each in (*spellings, repr(text)) if _reads_as(each, text))
-    return spelling.replace("\n", "\r\n" if b"\r\n" in source else "\n").encode()
+        lines = re.findall(r"[^\n]*\n|[^\n]+", text) if margin else [text]
+        spellings = [margin.join(f"{quote}{_escaped(line, quote)}{quote}" for line in lines)]
+    return next(each for each in (*spellings, repr(text)) if _reads_as(each, text))
 
 
 def _escaped(text: str, quote: str) -> str:

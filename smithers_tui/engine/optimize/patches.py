@@ -9,7 +9,7 @@ from smithers_tui.engine.workflow.info import WorkflowInfo
 def load_patches(path: Path, info: WorkflowInfo, project: Project) -> dict[str, str]:
     # Every eval imports this module; few need the template engine that these bring.
     from smithers_tui.engine.optimize.artifact import read_artifact
-    from smithers_tui.engine.optimize.guards import pending_patches
+    from smithers_tui.engine.optimize.fit import pending_patches
 
     shown = project.show(path)
     return pending_patches(read_artifact(path, shown), info, shown)

@@ -60,6 +60,7 @@ class Pool:
         self.cases = cases
         self._baseline = {position: self._marks[0][position] for position in cases}
         self._score = Score.of(self._baseline.values())
+        self._estimates: dict[int, tuple[int, float]] = {}
 
     @property
     def accepted(self) -> list[Candidate]:
@@ -98,10 +99,14 @@ class Pool:
         return self._baseline | self._news(candidate)
 
     def estimate(self, candidate: Candidate) -> float:
-        """Worked out from the few cases that it differs on, since a large suite asks for this after every run."""
-        news = self._news(candidate)
-        was, now = Score.of(self._baseline[position] for position in news), Score.of(news.values())
-        return Score(*(whole - old + new for whole, old, new in zip(self._score, was, now, strict=True))).value
+        """Asked for after every run, so it is worked out only when the candidate or an ancestor has new marks."""
+        known = sum(len(self._marks[each.number]) for each in self.ancestry(candidate))
+        if self._estimates.get(candidate.number, (None,))[0] != known:
+            news = self._news(candidate)
+            was, now = Score.of(self._baseline[position] for position in news), Score.of(news.values())
+            score = Score(*(whole - old + new for whole, old, new in zip(self._score, was, now, strict=True)))
+            self._estimates[candidate.number] = known, score.value
+        return self._estimates[candidate.number][1]
 
     def ranked(self) -> list[Candidate]:
         return sorted(self.accepted, key=lambda candidate: (-self.estimate(candidate), -candidate.number))

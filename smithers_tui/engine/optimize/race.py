@@ -16,9 +16,9 @@ MUST_KEEP = 0.5
 
 
 class Profile(NamedTuple):
-    """The words of a case's input. Cases of one `kind` expect the same."""
+    """The distinct words at the start of a case's input. Cases of one `kind` expect the same."""
 
-    words: frozenset[str]
+    words: tuple[str, ...]
     kind: str
 
 
@@ -96,7 +96,7 @@ class Race:
         changed = set((old - new) + (new - old))
         kinds = defaultdict(list)
         for position in sorted(
-            positions, key=lambda p: self._rng.random() - len(self._bench.profile(p).words & changed)
+            positions, key=lambda p: self._rng.random() - len(changed.intersection(self._bench.profile(p).words))
         ):
             kinds[self._bench.profile(position).kind].append(position)
         return [position for turn in zip_longest(*kinds.values()) for position in turn if position is not None]

@@ -102,7 +102,7 @@ class Search:
         tried = Counter((node, position) for each in pool.candidates for node in each.nodes for position in each.cases)
         blame: dict[str, dict[int, float]] = {}
         for position, mark in pool.expected(parent).items():
-            for node in mark.suspects.keys() & pool.templates.keys():
+            for node in filter(pool.templates.__contains__, mark.suspects):
                 weight = mark.suspects[node] * RETRY_WEIGHT ** min(tried[node, position], MAX_FRUITLESS)
                 blame.setdefault(node, {})[position] = weight
         while blame:

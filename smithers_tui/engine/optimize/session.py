@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from smithers_tui.engine import secrets
 from smithers_tui.engine.errors import HarnessFault, InvalidInput, Stopped
 from smithers_tui.engine.optimize import gate
 from smithers_tui.engine.optimize.allowance import Allowance
@@ -21,14 +20,15 @@ from smithers_tui.engine.optimize.artifact import (
     patches_hash,
     write_artifact,
 )
-from smithers_tui.engine.optimize.guards import CaseTexts, proposal_problem
+from smithers_tui.engine.optimize.guards import proposal_problem
 from smithers_tui.engine.optimize.heuristic import suggestions
 from smithers_tui.engine.optimize.library import blank_artifact
 from smithers_tui.engine.optimize.marks import Score
-from smithers_tui.engine.optimize.plan import OptimizePlan, too_few_calls
+from smithers_tui.engine.optimize.plan import OptimizePlan
 from smithers_tui.engine.optimize.pool import Candidate, Fate
 from smithers_tui.engine.optimize.progress import Watcher
 from smithers_tui.engine.optimize.proposer import Reflector
+from smithers_tui.engine.optimize.quoting import CaseTexts
 from smithers_tui.engine.optimize.search import Ending, Search
 from smithers_tui.engine.optimize.trials import SPARE_COST, Trials
 from smithers_tui.engine.runner.supervisor import Supervisor
@@ -62,7 +62,6 @@ class Optimization:
     def run(self) -> Artifact:
         """The result, which has been written to `artifact_path` only if it is kept."""
         plan = self._plan
-        secrets.learn_environment()
         with Store(plan.suite.project.root) as store, store.owning(plan.record.id) as owned:
             if not owned:
                 raise InvalidInput("--resume: that optimization is still running.")
@@ -132,7 +131,7 @@ class Optimization:
         plan, spent, cases = self._plan, self._allowance.spent.priced_usd, len(self._plan.suite.selected)
         resume = " What was run is kept" + ("." if plan.draft else "; add --resume.")
         if plan.max_calls < (least := self._least_calls()):
-            return InvalidInput(too_few_calls(plan, least) + resume)
+            return InvalidInput(plan.too_few_calls(least) + resume)
         cost = self._trials.per_case[1] or spent
         # The optimizer's first call has no price yet; it is put at that of ten cases.
         runs = 2 * cases - len(self._trials.marks[0]) + cases * SPARE_COST + 11 * plan.searches

@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -15,11 +16,12 @@ from smithers_tui.engine.jsontext import digest, dumps, strings_in
 from smithers_tui.engine.optimize.allowance import Allowance
 from smithers_tui.engine.optimize.blame import suspects
 from smithers_tui.engine.optimize.marks import Mark, Marks
-from smithers_tui.engine.optimize.plan import OptimizePlan, behaviour
+from smithers_tui.engine.optimize.plan import OptimizePlan
 from smithers_tui.engine.optimize.pool import Candidate, Fate, Pool
 from smithers_tui.engine.optimize.progress import Phase, Progress, Watcher
 from smithers_tui.engine.optimize.race import Profile, words
 from smithers_tui.engine.optimize.reflection import Example
+from smithers_tui.engine.optimize.resuming import behaviour
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.secrets import unmask_json
 from smithers_tui.engine.store import optimizations, results, runs, suite_runs
@@ -34,6 +36,7 @@ from smithers_tui.engine.workflow.info import CHANGED_DURING_RUN
 from smithers_tui.engine.workflow.records import Spend, now_ms
 
 OUTAGE = 12
+PROFILED = 2000
 BASELINE_LASTS_MS = 24 * 3_600_000
 SPARE_CALLS = 0.1
 SPARE_COST = 0.25
@@ -41,16 +44,13 @@ _DECIDED = (Verdict.PASS, Verdict.FAIL)
 
 
 class Trials:
-    """The search's lab. Its suite runs go under a name of their own, so they use up none of the suite's numbers.
-
-    `per_case` is the calls and dollars that a case takes at the baseline.
-    """
+    """The search's lab. `per_case` is the calls and dollars that a case takes at the baseline."""
 
     def __init__(
         self, plan: OptimizePlan, supervisor: Supervisor, store: Store, allowance: Allowance, watcher: Watcher | None
     ) -> None:
         self._plan = plan
-        self._suite = replace(plan.suite, suite=f"{plan.suite.suite}.trials")
+        self._suite = plan.suite
         self._supervisor = supervisor
         self._store = store
         self._allowance = allowance
@@ -62,6 +62,7 @@ class Trials:
         self._lost_in_a_row = 0
         self.marks: dict[int, Marks] = defaultdict(dict)
         self.per_case = 1.0, 0.0
+        self._baseline_calls: set[int] = set()
         self.profile = cache(self._profile)
         stored = (json.loads(unmask_json(text)) for text in optimizations.candidates(store, self._id))
         self.pool = Pool([Candidate(**fields) for fields in stored], plan.templates, self.marks, [])
@@ -120,7 +121,9 @@ class Trials:
     def _profile(self, position: int) -> Profile:
         case = self._suite.cases.entries[position].parse()
         expects = [case.expected.model_dump(), case.judge and case.judge.instructions]
-        return Profile(frozenset(words(" ".join(strings_in(case.input)))), digest(dumps(expects)))
+        return Profile(
+            tuple({*map(sys.intern, words(" ".join(strings_in(case.input))[:PROFILED]))}), digest(dumps(expects))
+        )
 
     def rows(self, candidate: Candidate) -> dict[int, Row]:
         """Of its run on the whole suite."""
@@ -148,7 +151,7 @@ class Trials:
         spending: dict[str, Spend] = {}
         for purpose, spend in (item for part in parts for item in part.spending.items()):
             spending[purpose] = spending.get(purpose, Spend()).plus(spend)
-        return replace(parts[-1], suite=self._plan.suite.suite, started_at_ms=parts[0].started_at_ms, spending=spending)
+        return replace(parts[-1], started_at_ms=parts[0].started_at_ms, spending=spending)
 
     def measure(self, candidate: Candidate, positions: Sequence[int]) -> Marks:
         marks = self.marks[candidate.number]
@@ -168,8 +171,8 @@ class Trials:
 
     def baseline(self) -> Marks:
         marks = self.marks[0] = self.whole_suite(self.pool.candidates[0])
-        self.pool.learn_from(sorted(marks.keys() - self._plan.held_out))
-        count = max(len(marks), 1)
+        self.pool.learn_from(sorted(marks.keys() - self._plan.held_out.keys()))
+        self._baseline_calls, count = {mark.calls for mark in marks.values()}, max(len(marks), 1)
         self.per_case = (
             sum(m.calls for m in marks.values()) / count or 1,
             sum(m.cost_usd for m in marks.values()) / count,
@@ -187,14 +190,14 @@ class Trials:
     def reserve(self) -> None:
         """Sets aside what verifying would take, judging by how the likely winners compare with the baseline."""
         base, cases, (calls, cost) = self.marks[0], len(self._suite.selected), self.per_case
-        likely = [self.marks[each.number] for each in (self.pool.ranked()[0], self.pool.winner())]
+        likely = [self.marks[each.number] for each in (self.pool.ranked()[0], self.pool.winner()) if each.number]
 
         def growth(field: str) -> float:
             sums = ([sum(getattr(side[p], field) for p in marks) for side in (marks, base)] for marks in likely)
             return max([1.0, *(new / old for new, old in sums if old)])
 
         needed = math.ceil(round(calls * cases * growth("calls"), 6))
-        varies = len({mark.calls for marks in (base, *likely) for mark in marks.values()}) > 1
+        varies = len(self._baseline_calls | {mark.calls for marks in likely for mark in marks.values()}) > 1
         spare = max(0, self._allowance.max_calls - self._plan.least_calls(calls)) // 2
         needed += min(math.ceil(SPARE_CALLS * needed), spare) * varies
         self._allowance.reserved = Spend(needed, priced_usd=cost * cases * growth("cost_usd") * (1 + SPARE_COST))

@@ -115,7 +115,9 @@ class OptimizePage(Page):
         found = find_artifacts(project)
         self._unwritten = [filed for filed in self._unwritten if not filed.path.exists()]
         self.filed = [*self._unwritten, *found]
-        self._applied = {filed.path for filed in found if filed.artifact and is_applied(project, filed.artifact)}
+        self._applied = {
+            filed.path for filed in found if filed.artifact and is_applied(self.smithers.store, filed.artifact)
+        }
         paths = [filed.path for filed in self.filed]
         wanted = select or before
         self.artifacts.show(len(paths), paths.index(wanted) if wanted in paths else 0)

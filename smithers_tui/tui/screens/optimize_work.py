@@ -9,7 +9,8 @@ from smithers_tui.engine.errors import InvalidInput, Stopped
 from smithers_tui.engine.optimize.apply import Edit, carry_out, plan_apply, plan_undo
 from smithers_tui.engine.optimize.artifact import Artifact
 from smithers_tui.engine.optimize.library import Filed
-from smithers_tui.engine.optimize.plan import OptimizePlan, plan_optimization
+from smithers_tui.engine.optimize.plan import OptimizePlan
+from smithers_tui.engine.optimize.planning import plan_optimization
 from smithers_tui.engine.optimize.progress import Progress
 from smithers_tui.engine.optimize.session import Optimization
 from smithers_tui.engine.runner.supervisor import Supervisor

@@ -64,7 +64,7 @@ def size():
 
 def browse(folder, env):
     with terminal(folder, env, "tui", "-j", 32) as screen:
-        screen.until("PASS 100")
+        screen.until("PASS 100%")
         print(f"TUI, opening the stored run: {screen.after(chr(13), 'case20 '):.2f} s")
         print(f"TUI, from R to the first result: {screen.after('R', r'#2.* [1-9][0-9]*/100,000'):.2f} s")
         presses = []

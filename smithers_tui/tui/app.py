@@ -14,6 +14,7 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.message import Message
 from textual.screen import Screen
+from textual.worker import WorkerFailed
 
 from smithers_tui.engine.errors import SmithersError
 from smithers_tui.engine.runner.nursery import Nursery
@@ -26,13 +27,13 @@ from smithers_tui.text.lines import Span, line, literal
 from smithers_tui.tui import themes
 from smithers_tui.tui.backstage import Backstage
 from smithers_tui.tui.dialogs import Confirm
+from smithers_tui.tui.effort import FRAME_SECONDS
 from smithers_tui.tui.keys import EVERYWHERE, MOVING, PAGES, SWITCHING
 from smithers_tui.tui.launch import Launch
 from smithers_tui.tui.page import Page
 from smithers_tui.tui.suite_actions import SuiteActions
 from smithers_tui.tui.workbench import Workbench
 
-FRAME_SECONDS = 1 / 20
 TWICE_SECONDS = 2.0
 WAITING_POLL_SECONDS = 2.0
 
@@ -64,6 +65,7 @@ class SmithersApp(App[None]):
         self.bench = Workbench(self.project, self.backstage, self.post, self._bench_changed, launch.poll)
         self.suites = SuiteActions(self)
         self.pages: dict[str, Page] = {}
+        self.bug: BaseException | None = None
         self._store: Store | None = None
         self._visited: list[str] = []
         self._drawn_at = self._interrupted_at = 0.0
@@ -115,7 +117,7 @@ class SmithersApp(App[None]):
     @property
     def store(self) -> Store:
         """For reading, in the app's thread. It stays empty and in memory until a run makes the real one."""
-        if self._store is None or (not self._store.on_disk and self._store.path.exists()):
+        if self._store is None or self._store.outdated:
             self._store = Store(self.project.root, create=False)
         return self._store
 
@@ -145,6 +147,14 @@ class SmithersApp(App[None]):
                 yield
         except SmithersError as error:
             self.say(str(error), warning=True)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual would print every local variable, and some hold keys. The command reports the bug instead."""
+        self.bug = self.bug or (error.error if isinstance(error, WorkerFailed) else error)
+        super()._handle_exception(error)
+
+    def _fatal_error(self) -> None:
+        self.panic()
 
     async def _dispatch_action(self, *arguments: Any) -> bool:
         with self.explaining():

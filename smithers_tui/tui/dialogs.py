@@ -18,6 +18,7 @@ from smithers_tui.tui.widgets.moving import Moving
 from smithers_tui.tui.widgets.rows import RowList
 
 T = TypeVar("T")
+FRAME_ROWS = 8
 
 
 class Dialog(ModalScreen[T | None], Moving[T | None]):
@@ -42,6 +43,12 @@ class Dialog(ModalScreen[T | None], Moving[T | None]):
 
     def fields(self) -> ComposeResult:
         return ()
+
+    def on_resize(self) -> None:
+        """The text gets what the frame, the fields and the hints leave."""
+        fields = sum(widget.outer_size.height or 1 for widget in self.query("#dialog > .field, #dialog > RowList"))
+        for text in self.query(Document):
+            text.styles.max_height = max(3, self.size.height - FRAME_ROWS - fields)
 
     def answer(self) -> T | None:
         return None

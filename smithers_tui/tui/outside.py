@@ -1,6 +1,7 @@
 """Hands the terminal to the user's editor or pager. Work in the background goes on meanwhile."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -10,6 +11,12 @@ from typing import Any
 from textual.app import App, SuspendNotSupported
 
 from smithers_tui.engine.errors import InvalidInput
+
+
+def place_named(root: Path, message: str) -> tuple[Path, int] | None:
+    """The file and line that an error message starts with."""
+    place = re.match(r"(.{1,200}?):(\d{1,9}): ", message)
+    return (root / place[1], int(place[2])) if place and (root / place[1]).is_file() else None
 
 
 def editor_command(path: Path, line: int) -> list[str]:

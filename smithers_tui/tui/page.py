@@ -1,6 +1,7 @@
 """The frame that the six screens share: tabs, a status row, a list, a detail that follows the cursor, a footer."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,6 +16,7 @@ from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.text.lines import BLANK, Line, Span, line, plain_text
 from smithers_tui.tui import outside
 from smithers_tui.tui.dialogs import Dialog
+from smithers_tui.tui.effort import Effort
 from smithers_tui.tui.keys import EVERYWHERE, OF_THE_APP, PAGES, SWITCHING, Key, bindings
 from smithers_tui.tui.widgets.bar import Bar, Item, Items
 from smithers_tui.tui.widgets.canvas import app_of, fit, rich_text
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from smithers_tui.tui.app import SmithersApp
 
 WIDE = 100
+TYPING_SECONDS = 0.25
 
 
 class Page(Moving[None]):
@@ -58,6 +61,7 @@ class Page(Moving[None]):
         self.tab = 0
         self.wanted = ""
         self.attention = self.ATTENTION
+        self._filtering = Effort()
         self._banner_lines: Sequence[Line] = ()
 
     @property
@@ -235,9 +239,15 @@ class Page(Moving[None]):
             self.set_focus(field)
 
     def on_input_changed(self, event: Input.Changed) -> None:
-        if event.input.is_attached and event.value != self.wanted:
-            self.wanted = event.value
-            self.refilter()
+        """Where filtering is slow, it waits for a pause in the typing."""
+        apply = partial(self._filter_by, event.input, event.value)
+        self.set_timer(TYPING_SECONDS, apply) if self._filtering.heavy else apply()
+
+    def _filter_by(self, field: Input, typed: str) -> None:
+        if field.is_attached and field.value == typed != self.wanted:
+            self.wanted = typed
+            with self.smithers.explaining(), self._filtering:
+                self.refilter()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self._close_filter(event.value.strip())
@@ -247,7 +257,8 @@ class Page(Moving[None]):
         self.query("#filter").remove()
         if wanted != self.wanted:
             self.wanted = wanted
-            self.refilter()
+            with self.smithers.explaining():
+                self.refilter()
 
     def action_attention(self) -> None:
         self.attention = not self.attention

@@ -72,11 +72,10 @@ def palette_of(theme: Theme, variables: Mapping[str, str]) -> Palette:
     def pen(color: Color, **attributes: bool) -> Style:
         return Style(color=color.rich_color, **attributes)  # type: ignore[arg-type]
 
-    plain = os.environ.get("NO_COLOR")
-    marked = Style(bold=True, underline=True if plain else None)
-    return {
+    dim = Style(dim=True) if native else pen(ground.blend(ink, 0.62))
+    palette = {
         "": Style(),
-        "dim": Style(dim=True) if native else pen(ground.blend(ink, 0.62)),
+        "dim": dim,
         "track": Style(dim=True) if native else pen(ground.blend(ink, 0.2)),
         "bold": Style(bold=True),
         "accent": pen(violet),
@@ -87,9 +86,15 @@ def palette_of(theme: Theme, variables: Mapping[str, str]) -> Palette:
         "run": pen(blue, bold=True),
         "minus": pen(red),
         "plus": pen(green),
-        "minus-word": pen(red) + tint(red, 0.2) + marked,
-        "plus-word": pen(green) + tint(green, 0.2) + marked,
+        "minus-word": pen(red, bold=True) + tint(red, 0.2),
+        "plus-word": pen(green, bold=True) + tint(green, 0.2),
         "tab": pen(blue, bold=True, reverse=True),
         "cursor": tint(blue, 0.22),
         "resting-cursor": Style(bold=True) if native else tint(ink, 0.08),
     }
+    if not os.environ.get("NO_COLOR"):
+        return palette
+    # As greys, red would be fainter than green. What needs attention must stand out by weight instead.
+    strong, changed = pen(ink, bold=True), pen(ink, bold=True, underline=True)
+    weights = {"pass": dim, "fail": strong, "incon": strong + Style(italic=True), "run": strong}
+    return palette | weights | {"minus": pen(ink), "plus": pen(ink), "minus-word": changed, "plus-word": changed}

@@ -100,7 +100,7 @@ class Workbench:
             plan = make_plan(self.project, only(flags, cases) if cases else flags, supervisor)
             if cases:
                 execute(plan, supervisor, self._hear, agenda(plan) if agenda else fresh_agenda(plan, beside))
-            elif gate := evaluate_and_export(plan, supervisor, self._hear).baseline:
+            elif gate := evaluate_and_export(plan, supervisor, self._hear, whole_cost=False).baseline:
                 self._post(partial(setattr, self, "gate", gate))
 
         self.occupy(work, self._failed)

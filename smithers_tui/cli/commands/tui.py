@@ -36,4 +36,6 @@ def open_tui(given: dict[str, Any] | None = None, *, watch: bool = False, poll: 
         sys.setswitchinterval(0.001)
         app = SmithersApp(Launch.checked(given or {}, watch=watch, poll=poll), nursery)
         app.run()
+        if app.bug:
+            raise app.bug
         return int(app.return_code or 0)

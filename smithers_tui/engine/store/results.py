@@ -1,12 +1,14 @@
 """The cases of a suite run, and their grades."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from smithers_tui.engine.errors import InvalidInput
-from smithers_tui.engine.sequences import PAGE, Paged
+from smithers_tui.engine.sequences import IN_MEMORY, PAGE, Paged
 from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.store.suite_runs import SuiteRun
 from smithers_tui.engine.suite.results import CaseResult, Grade, Row, Tally, Verdict
 from smithers_tui.engine.workflow.records import RunRecord
 
@@ -115,6 +117,13 @@ def case_results(
     return map(_result, store.execute(f"{_DETAIL} and not carried {only} order by results.position", (suite_run,)))
 
 
+def commonest_causes(store: Store, suite_run: int, most: int) -> list[tuple[str, str, int]]:
+    """Of the run's red cases: each verdict and cause, with how many have it."""
+    reds = "from results where suite_run = ? and verdict != 'pass' and not carried"
+    query = f"select verdict, cause, count(*) {reds} group by 1, 2 order by 3 desc, min(position) limit ?"
+    return store.execute(query, (suite_run, most)).fetchall()
+
+
 def count_by_status(store: Store, suite_run: int) -> dict[str, int]:
     query = "select status, count(*) from results where suite_run = ? and not carried and status is not null group by 1"
     return dict(store.execute(query, (suite_run,)))
@@ -145,10 +154,13 @@ def _result(found: tuple[Any, ...]) -> CaseResult:
     )
 
 
-def cases_containing(store: Store, suite_run: int, text: str) -> set[str]:
-    """The digests of this run's cases whose text has `text`, which is in lower case."""
-    query = "select digest from results join cases using (digest) where suite_run = ? and instr(lower(source), ?)"
-    return {digest for (digest,) in store.execute(query, (suite_run, text))}
+def cases_containing(store: Store, run: SuiteRun, text: str) -> set[str]:
+    """Digests of cases whose text has `text`, among them all of this run's."""
+    # For a large run, going through every stored case is many times quicker than looking up its own.
+    own = "digest in (select digest from results where suite_run = ?2)" if run.tally.total < IN_MEMORY else "?2"
+    query = f"select json_group_array(digest) from cases where {own} and source like ?1 escape '!'"
+    pattern = "%" + re.sub("[!%_]", r"!\g<0>", text) + "%"
+    return set(json.loads(store.execute(query, (pattern, run.id)).fetchone()[0]))
 
 
 def place_of_run(store: Store, run_key: int) -> tuple[int, int] | None:

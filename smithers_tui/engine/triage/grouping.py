@@ -1,7 +1,8 @@
 """Narrows a list of cases, and groups its reds by what went wrong."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from smithers_tui.engine.suite.results import Row, Verdict
@@ -33,7 +34,7 @@ def by_cause(rows: Iterable[Row]) -> list[Group]:
     return sorted((Group(*key, members) for key, members in groups.items()), key=lambda group: -len(group.rows))
 
 
-def filtered(rows: list[Row], query: str, containing: Callable[[str], set[str]]) -> list[Row]:
+def filtered(rows: Sequence[Row], query: str, containing: Callable[[str], set[str]]) -> Sequence[Row]:
     """Every word must fit: `is:STATE`, `tag:NAME`, or text. A leading `-` turns a word round.
 
     Text is looked for in the id, tags and cause; `containing` gives the digests of cases whose own text has it.
@@ -41,7 +42,7 @@ def filtered(rows: list[Row], query: str, containing: Callable[[str], set[str]])
     for word in query.lower().split():
         negated = word.startswith("-") and len(word) > 1
         fits = _test(word[negated:], containing)
-        rows = [row for row in rows if fits(row) != negated]
+        rows = list((filterfalse if negated else filter)(fits, rows))
     return rows
 
 

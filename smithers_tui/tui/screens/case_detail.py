@@ -50,7 +50,7 @@ class CaseDetail:
 
     def lines(self, tab: str, width: int, fold: bool) -> Sequence[Line]:
         if tab == "Result":
-            return self._result()
+            return self._result(fold)
         if tab == "Tasks":
             if self.view.store:
                 return [line(("A report holds no prompts or replies. r runs this case here.", "dim"))]
@@ -72,7 +72,7 @@ class CaseDetail:
             for item in (line((key, "bold")), *outline(value, indent=2, fold=fold), BLANK)
         ]
 
-    def _result(self) -> list[Line]:
+    def _result(self, fold: bool) -> list[Line]:
         result = self.result
         if result is None:
             waiting = "QUEUED" if self.view.live else "This case did not finish. r runs it."
@@ -91,7 +91,12 @@ class CaseDetail:
             lines.append(field("Tasks", *spans))
         if self.row.tokens:
             lines.append(field("Spend", f"{count(self.row.tokens)} tokens, {money(self.row.cost_usd)}"))
-        return [*lines, *self._provenance(), *self._against_baseline()]
+        return [*lines, *self._provenance(), *self._against_baseline(), *self._last_output(fold)]
+
+    def _last_output(self, fold: bool) -> list[Line]:
+        """What the case came to, which a judge's reason or a difference is usually about."""
+        last = list(self.result.output.items())[-1:] if self.result else []
+        return [BLANK, *snapshot_outline({name: rows[-1:] for name, rows in last}, fold=fold)] if last else []
 
     def _provenance(self) -> list[Line]:
         row = self.row
@@ -162,7 +167,8 @@ def group_lines(store: Store, group: Group) -> list[Line]:
         by_expected[brief(wanted[0], 60) if wanted and wanted[0] is not MISSING else ""].append(row)
     size = plural(len(group.rows), "case") + f", of which the first {GROUP_SAMPLE}" * (len(group.rows) > GROUP_SAMPLE)
     lines = [line((group.cause, "bold"), lead=[badge(group.verdict)]), line((size, "dim"), indent=6)]
+    wide = 2 + max(len(row.case_id) for row in group.rows[:GROUP_SAMPLE])
     for expected, rows in sorted(by_expected.items(), key=lambda item: -len(item[1])):
         lines += [BLANK, line((f"{len(rows)} expected ", "dim"), (expected, "minus"))] if expected else [BLANK]
-        lines += [line(input_gist(store, row.digest), indent=2, lead=[(f"{row.case_id}  ", "key")]) for row in rows]
+        lines += [line(input_gist(store, r.digest), indent=2, lead=[(r.case_id.ljust(wide), "key")]) for r in rows]
     return lines

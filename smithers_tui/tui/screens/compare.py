@@ -6,10 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from smithers_tui.engine.compare.comparison import Change, Comparison, Pair, Side, output_changes
+from smithers_tui.engine.compare.reports import Report
 from smithers_tui.engine.errors import InvalidInput, SmithersError
 from smithers_tui.engine.store import runs, suite_runs
 from smithers_tui.engine.store.database import Store
-from smithers_tui.engine.store.suite_runs import State, SuiteRun
+from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
 from smithers_tui.engine.suite.case_file import line_of_case
 from smithers_tui.engine.suite.results import CaseResult, Row
 from smithers_tui.engine.workflow.records import now_ms
@@ -155,14 +156,14 @@ class ComparePage(Page):
 
     def draw_header(self, width: int) -> str:
         names = [fit(side.name, 6) for side in (self.comparison.old, self.comparison.new)] if self.comparison else []
-        return f"{'CHANGE':<12}{'CASE':<{width - 24}}{''.join(names)}"
+        return f"{'CHANGE':<12}{'CASE':<{_name_width(width)}}{''.join(names)}"
 
     def draw_row(self, index: int, width: int) -> Sequence[Span]:
         pair = self.listed[index]
         verdicts = (WORDS[row.verdict if row else None] for row in (pair.old, pair.new))
         return [
             change_span(pair.change),
-            (fit(pair.case_id, width - 25) + " ", ""),
+            (fit(pair.case_id, _name_width(width) - 1) + " ", ""),
             *((w.ljust(6), role) for w, role in verdicts),
         ]
 
@@ -217,7 +218,7 @@ class ComparePage(Page):
         if (comparison := self.comparison) is None:
             raise InvalidInput("Nothing is being compared.")
         old, new = comparison.old.run, comparison.new.run
-        second = str(new.number) if comparison.new.store.on_disk else new.report_path or ""
+        second = str(new.number) if new.kind != Kind.REPORT else new.report_path or ""
         return shlex.join(["smithers", "compare", str(old.number), second, "--suite", new.suite])
 
     async def action_open(self) -> None:  # type: ignore[override]
@@ -248,9 +249,13 @@ class ComparePage(Page):
         self.reload()
 
 
-def _one_side(side: Side, row: Row | None, tab: str, width: int, fold: bool) -> list[Line]:
+def _name_width(width: int) -> int:
+    return min(width - 24, 42)
+
+
+def _one_side(side: Side | Report, row: Row | None, tab: str, width: int, fold: bool) -> list[Line]:
     result = side.result(row)
-    if result is None or row is None or row.run_key is None:
+    if result is None or row is None or row.run_key is None or isinstance(side, Report):
         return [line(("No result in this run.", "dim"))]
     if tab == "Tasks":
         return task_lines(runs.attempts(side.store, row.run_key), (), now_ms(), width, fold=fold)

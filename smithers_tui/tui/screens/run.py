@@ -1,6 +1,5 @@
 """Screen 2: a suite run, live or stored, and the triage of its red cases."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -14,10 +13,11 @@ from smithers_tui.engine.suite.results import Row
 from smithers_tui.engine.triage.accept import Edit, propose_accept
 from smithers_tui.engine.triage.actions import regrade_agenda
 from smithers_tui.text.edits import edit_lines
-from smithers_tui.text.lines import Line, Span, block, line
+from smithers_tui.text.lines import BLANK, Line, Span, block, line
 from smithers_tui.text.plans import eval_command
 from smithers_tui.tui import outside
 from smithers_tui.tui.dialogs import Confirm, Picker
+from smithers_tui.tui.effort import Effort
 from smithers_tui.tui.keys import Key
 from smithers_tui.tui.page import Page
 from smithers_tui.tui.run_view import RunView
@@ -25,6 +25,7 @@ from smithers_tui.tui.screens.case_detail import CaseDetail, group_lines, input_
 from smithers_tui.tui.screens.case_list import CaseList
 from smithers_tui.tui.screens.run_status import banner_lines, status_items
 from smithers_tui.tui.widgets.bar import Items
+from smithers_tui.tui.widgets.footer import key_hint
 from smithers_tui.tui.workbench import Workbench, only
 
 TICK_SECONDS = 0.5
@@ -64,6 +65,7 @@ class RunPage(Page):
         self.grouped = False
         self._following = True
         self._arranged = 0
+        self._arranging = Effort()
         self._scores_seen: object = None
         self._detail: CaseDetail | None = None
         self._accepted: list[Edit] = []
@@ -119,7 +121,7 @@ class RunPage(Page):
                 )
             elif self.row and self.row.position in view.running and self.TABS[self.tab] == "Tasks":
                 self.show_detail(keep_place=True)
-            if self._arranged != view.tally.done:
+            if self._out_of_order(view):
                 self._arrange(afresh=self._following)
         self.status.refresh()
 
@@ -153,7 +155,7 @@ class RunPage(Page):
         elif view is not self.cases.view:
             self.cases.take(view)
             self._arrange(afresh=self._following, at=before)
-        elif self._arranged != view.tally.done and (not view.live or len(view.rows) < 2000):
+        elif self._out_of_order(view):
             self._arrange(afresh=self._following)
         if view and self.cases:
             if self._following and view.tally.failed + view.tally.inconclusive and (view.touched or not view.live):
@@ -169,6 +171,11 @@ class RunPage(Page):
             self.rows.refresh()
         self.show_banner(banner_lines(self.bench))
 
+    def _out_of_order(self, view: RunView) -> bool:
+        """Whether results have come that a filtered or grouped list should take in now."""
+        narrowed = bool(self.wanted or self.attention or self.grouped)
+        return narrowed and self._arranged != view.tally.done and (not view.live or self._arranging.rested)
+
     def refilter(self) -> None:
         self._arrange(afresh=True)
 
@@ -176,10 +183,11 @@ class RunPage(Page):
         at, cases, cursor = at or self.row, self.cases, None
         shown = (at and at.case_id, cases and cases.group(self.rows.cursor))
         if cases:
-            containing = partial(results.cases_containing, self.store, cases.view.run.id)
-            cases.arrange(
-                self.wanted, red_only=self.attention, grouped=self.grouped, containing=containing, afresh=afresh
-            )
+            containing = partial(results.cases_containing, self.store, cases.view.run)
+            with self._arranging:
+                cases.arrange(
+                    self.wanted, red_only=self.attention, grouped=self.grouped, containing=containing, afresh=afresh
+                )
             self._arranged = cases.view.tally.done
             if at and not ((row := self.row) and row.case_id == at.case_id):
                 cursor = cases.find(lambda row: row.case_id == at.case_id) or 0
@@ -231,15 +239,21 @@ class RunPage(Page):
 
     def detail_lines(self, width: int, *, fold: bool = True) -> Sequence[Line]:
         if self.cases is None:
-            return block(self.bench.problem or "", "minus")
+            return self._problem_lines()
         if group := self.cases.group(self.rows.cursor):
             return group_lines(self.store, group)
         return self.case.lines(self.TABS[self.tab], width, fold) if self.row else ()
 
+    def _problem_lines(self) -> list[Line]:
+        if not (problem := self.bench.problem):
+            return []
+        edit = [key_hint("e", "opens it there.")] * bool(outside.place_named(self.smithers.project.root, problem))
+        return [*block(problem, "minus"), BLANK, *edit, key_hint("r", "tries again.")]
+
     def location(self) -> tuple[Path, int]:
         root = self.smithers.project.root
-        if (place := re.match(r"(.+?):(\d+): ", self.bench.problem or "")) and (root / place[1]).is_file():
-            return root / place[1], int(place[2])
+        if place := outside.place_named(root, self.bench.problem or ""):
+            return place
         if self.TABS[self.tab] == "Tasks":
             return self._prompt_location()
         return self.case.case_location(root)

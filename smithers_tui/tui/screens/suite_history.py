@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 
+from smithers_tui.engine.store import results
+from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import State, SuiteRun
 from smithers_tui.engine.suite.results import Tally
 from smithers_tui.engine.workflow.records import now_ms
-from smithers_tui.text.lines import BLANK, Line, Span, line
+from smithers_tui.text.lines import BLANK, Line, Span, field, line
 from smithers_tui.text.results import WORDS
-from smithers_tui.text.units import age, plural
+from smithers_tui.text.units import age, count, plural
 from smithers_tui.tui.widgets.canvas import columns, fit, meter
 
 PLOT_ROWS = 6
+CAUSES = 5
 
 
 def tally_meter(tally: Tally, width: int) -> list[Span]:
@@ -20,11 +23,20 @@ def tally_meter(tally: Tally, width: int) -> list[Span]:
 def outcome_span(run: SuiteRun) -> Span:
     tally = run.tally
     if run.state == State.RUNNING:
-        return f"RUN {tally.done}/{tally.total}", "run"
+        return f"RUN {_share(tally.done, tally.total)}", "run"
     if run.state != State.FINISHED:
-        return f"STOPPED {tally.done}/{tally.total}", "incon"
+        return f"STOPPED {_share(tally.done, tally.total)}", "incon"
     word, role = WORDS[tally.verdict]
-    return f"{word} {tally.passed}/{tally.total}{' part' * run.partial}", role
+    return f"{word} {_share(tally.passed, tally.total)}{' part' * run.partial}", role
+
+
+def _share(some: int, total: int) -> str:
+    """Rounded down, so that 100% means all."""
+    return f"{some}/{total}" if total < 1000 else f"{some * 1000 // total / 10:g}%"
+
+
+def _figure(number: int) -> str:
+    return str(number) if number < 10_000 else count(number)
 
 
 def _bar(width: int) -> int:
@@ -46,13 +58,26 @@ def history_row(run: SuiteRun, width: int, *, baseline: bool = False) -> list[Sp
     return [
         (fit(f"#{run.number}", 5), "accent" if baseline else ""),
         *tally_meter(tally, _bar(width)),
-        (f"{tally.passed:>5}", "plus" if tally.passed else "dim"),
-        (f"{tally.failed:>6}", "minus" if tally.failed else "dim"),
-        (f"{tally.inconclusive:>6}", "incon" if tally.inconclusive else "dim"),
+        (f"{_figure(tally.passed):>5}", "plus" if tally.passed else "dim"),
+        (f"{_figure(tally.failed):>6}", "minus" if tally.failed else "dim"),
+        (f"{_figure(tally.inconclusive):>6}", "incon" if tally.inconclusive else "dim"),
         (f"{age(now_ms() - run.started_at_ms):>5}  ", "dim"),
         *pin,
         (", ".join(str(note) for note in (*notes, run.cause) if note), "dim"),
     ]
+
+
+def cause_lines(store: Store, run: SuiteRun) -> list[Line]:
+    """What most of a run's red cases have in common."""
+    reds = run.tally.failed + run.tally.inconclusive
+    causes = results.commonest_causes(store, run.id, CAUSES) if reds else []
+    lines: list[Line] = []
+    for verdict, cause, cases in causes:
+        label: Span = (("Red" * (not lines)).ljust(10), "dim")
+        lines.append(Line(((f"{cases:,}× ", WORDS[verdict][1]), (cause, "")), (label,), clip=True))
+    if rest := reds - sum(cases for *_, cases in causes):
+        lines.append(field("", (f"and {rest:,} more", "dim")))
+    return [BLANK, *lines] if lines else []
 
 
 def plot_lines(runs: Sequence[SuiteRun], width: int) -> list[Line]:

@@ -1,34 +1,32 @@
 """Screen 1: the project's suites, what running each would use, and its history."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from smithers_tui.engine.errors import InvalidInput, SmithersError, Stopped
-from smithers_tui.engine.runner.supervisor import Supervisor
+from smithers_tui.engine.errors import InvalidInput, SmithersError
 from smithers_tui.engine.store import suite_runs
 from smithers_tui.engine.store.suite_runs import SuiteRun
-from smithers_tui.engine.suite.case_file import load_cases
-from smithers_tui.engine.suite.discovery import NoWorkflow, Suite, find_suites
+from smithers_tui.engine.suite.discovery import Suite, find_suites
 from smithers_tui.engine.suite.options import check_options
-from smithers_tui.engine.suite.plan import make_plan
 from smithers_tui.engine.suite.results import Verdict
 from smithers_tui.engine.workflow.records import now_ms
 from smithers_tui.text.lines import BLANK, Line, Span, block, line
 from smithers_tui.text.lines import field as labelled
-from smithers_tui.text.plans import eval_command, model_lines, note_lines, plan_lines
+from smithers_tui.text.plans import eval_command, model_lines
 from smithers_tui.text.units import age, duration, pass_rate, plural, spent
 from smithers_tui.tui.dialogs import Form
 from smithers_tui.tui.keys import Key
+from smithers_tui.tui.outside import place_named
 from smithers_tui.tui.page import Page
-from smithers_tui.tui.screens.suite_history import history_header, history_row, outcome_span, plot_lines
+from smithers_tui.tui.screens.suite_history import cause_lines, history_header, history_row, outcome_span, plot_lines
+from smithers_tui.tui.screens.suite_inspection import Inspections
 from smithers_tui.tui.widgets.bar import Item, Items
 from smithers_tui.tui.widgets.canvas import fit
+from smithers_tui.tui.widgets.footer import key_hint
 from smithers_tui.tui.widgets.rows import RowList
 from smithers_tui.tui.workbench import Flags
 
@@ -43,18 +41,6 @@ OPTIONS = {
 }
 
 
-@dataclass
-class Inspection:
-    """What reading a suite's files showed, while they had this `stamp`."""
-
-    stamp: object
-    cases: int | None = None
-    plan: list[Line] = field(default_factory=list)
-    notes: list[Line] = field(default_factory=list)
-    error: InvalidInput | None = None
-    loaded: bool = False
-
-
 class SuitesPage(Page):
     CSS_PATH = "suites.tcss"
     KEYS = (
@@ -66,7 +52,7 @@ class SuitesPage(Page):
         Key("b", "baseline", "Pin the run as the baseline, or unpin it", "baseline"),
         Key("O", "optimize", "Optimize the suite's prompts", "optimize"),
         Key("C", "continue", "Continue the run, if it was stopped or has inconclusive cases"),
-        Key("e", "edit", "Open the case file in $EDITOR", "edit"),
+        Key("e", "edit", "Open $EDITOR at the error, if there is one, else at the case file", "edit"),
     )
 
     def __init__(self) -> None:
@@ -75,10 +61,11 @@ class SuitesPage(Page):
         self.listed: list[Suite] = []
         self.latest: dict[str, SuiteRun] = {}
         self.runs: list[SuiteRun] = []
-        self.inspections: dict[str, Inspection] = {}
+        self.inspections = Inspections(self.smithers, self.refilter)
         self.history = RowList(self._draw_run, history_header, id="history")
         self._baseline: int | None = None
         self._bench_state: object = None
+        self._causes_of: tuple[SuiteRun | None, list[Line]] = (None, [])
 
     def compose_panes(self) -> ComposeResult:
         yield Vertical(self.rows, self.history, id="lists")
@@ -111,46 +98,18 @@ class SuitesPage(Page):
         except SmithersError as error:
             self.show_banner(block(str(error), "fail"))
         for suite in self.suites:
-            stamp = suite.cases.stat().st_mtime_ns if suite.cases.exists() else None
-            if suite.name not in self.inspections or self.inspections[suite.name].stamp != stamp:
-                self.inspections[suite.name] = found = Inspection(stamp)
-                self.run_worker(partial(self._count, suite, found), thread=True, group="count")
+            self.inspections.count(suite)
         self.refilter()
 
     def on_screen_resume(self) -> None:
         for found in self.inspections.values():
-            found.loaded = False
+            found.loaded = None
 
     def bench_changed(self) -> None:
         view = self.smithers.bench.view
         if (state := view and (view.run.id, view.run.state)) != self._bench_state:
             self._bench_state = state
             self.reload()
-
-    def _count(self, suite: Suite, found: Inspection) -> None:
-        app = self.smithers
-        try:
-            found.cases = len(load_cases(suite.cases, app.project.show(suite.cases)).entries)
-        except InvalidInput as error:
-            found.error = error
-        app.post(self.refilter)
-
-    def _inspect(self) -> None:
-        """Loads the selected suite's workflow, as a dry run does, to name its models."""
-        found, flags, project = self.inspections[self.suite.name], self.flags, self.smithers.project
-
-        def work(supervisor: Supervisor) -> None:
-            plan = make_plan(project, flags, supervisor, dry_run=True)
-            found.plan, found.notes = plan_lines(plan), note_lines(plan.info)
-
-        def done(error: Exception | None) -> None:
-            found.loaded = not isinstance(error, Stopped)
-            found.error = error if isinstance(error, InvalidInput) else None
-            self.rows.refresh()
-            self.show_detail(keep_place=True)
-
-        if not found.loaded and found.cases is not None:
-            found.loaded = self.smithers.bench.aside(work, done)
 
     def refilter(self) -> None:
         before = self.listed[self.rows.cursor].name if self.listed else None
@@ -185,15 +144,11 @@ class SuitesPage(Page):
         self.title_pane(self.history, ("History", "bold"))
         self.show_detail(keep_place=keep_place)
         if self.listed:
-            self._inspect()
+            self.inspections.load(self.suite, self.flags)
 
     def _is_red(self, suite: Suite) -> bool:
         last = self.latest.get(suite.name)
-        return self._invalid(suite) is not None or (last is not None and last.tally.verdict != Verdict.PASS)
-
-    def _invalid(self, suite: Suite) -> InvalidInput | None:
-        error = self.inspections[suite.name].error
-        return None if isinstance(error, NoWorkflow) else error
+        return bool(self.inspections[suite.name].invalid or (last and last.tally.verdict != Verdict.PASS))
 
     def needs_attention(self, index: int) -> bool:
         return self._is_red(self.listed[index])
@@ -203,10 +158,10 @@ class SuitesPage(Page):
 
     def draw_row(self, index: int, width: int) -> Sequence[Span]:
         suite = self.listed[index]
-        found, last, error = self.inspections[suite.name], self.latest.get(suite.name), self._invalid(suite)
+        found, last = self.inspections[suite.name], self.latest.get(suite.name)
         state: Span = outcome_span(last) if last else ("never run", "dim")
-        if error:
-            state = (f"INVALID line {error.line}" if error.line else "INVALID", "fail")
+        if found.invalid:
+            state = (f"INVALID line {found.line}" if found.line else "INVALID", "fail")
         cases = f"{found.cases:,}" if found.cases is not None else "–"
         when = age(now_ms() - last.started_at_ms) if last else ""
         return [
@@ -234,20 +189,21 @@ class SuitesPage(Page):
         found, last = self.inspections[self.suite.name], self.latest.get(self.suite.name)
         lines = list(found.plan) if found.plan and not found.error else self._known_lines(last)
         if found.error:
-            unsettled = isinstance(found.error, NoWorkflow)
-            fix = (
-                "r asks which one, and remembers."
-                if unsettled
-                else "e opens the case file."
-                if found.error.line
-                else ""
-            )
-            return [*block(str(found.error), "incon" if unsettled else "minus"), line((fix, "dim")), BLANK, *lines]
+            if not found.invalid:
+                return [*block(str(found.error), "incon"), key_hint("r", "asks, and remembers."), BLANK, *lines]
+            place = place_named(self.smithers.project.root, str(found.error))
+            return [*block(str(found.error), "minus"), *[key_hint("e", "opens it there.")] * bool(place), BLANK, *lines]
         if last:
             lines.append(labelled("Last run", f"{duration(last.duration_ms)}, {spent(last.spend)}"))
             lines.append(labelled("", pass_rate(last.tally)))
         lines.append(labelled("Command", (self.command(), "key")))
+        lines += self._causes(last) if last else []
         return [*lines, *[BLANK] * bool(found.notes), *found.notes, *plot_lines(self.runs, width)]
+
+    def _causes(self, run: SuiteRun) -> list[Line]:
+        if self._causes_of[0] != run:
+            self._causes_of = (run, cause_lines(self.smithers.store, run))
+        return self._causes_of[1]
 
     def _known_lines(self, last: SuiteRun | None) -> list[Line]:
         lines = [labelled("Cases", self.smithers.project.show(self.suite.cases))]
@@ -255,7 +211,7 @@ class SuitesPage(Page):
 
     def location(self) -> tuple[Path, int]:
         error = self.inspections[self.suite.name].error
-        return self.suite.cases, (error and error.line) or 1
+        return place_named(self.smithers.project.root, str(error)) or (self.suite.cases, 1)
 
     def command(self) -> str:
         return eval_command(self.smithers.project, self.flags)

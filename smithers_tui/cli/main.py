@@ -1,9 +1,11 @@
 """The `smithers` command. It turns every error into one message and an exit code, and keeps stdout parseable."""
 
+import errno
 import gc
 import os
 import pkgutil
 import sys
+from contextlib import suppress
 from importlib import import_module
 from itertools import pairwise
 from typing import NoReturn
@@ -11,7 +13,7 @@ from typing import NoReturn
 import click
 
 from smithers_tui.cli import commands, output
-from smithers_tui.engine.errors import SmithersError
+from smithers_tui.engine.errors import SmithersError, StorageError
 from smithers_tui.text.exit_codes import Exit, for_error
 
 
@@ -63,6 +65,9 @@ def run(arguments: list[str]) -> int:
         _report(error.code, str(error), arguments)
         return output.signal_exit() or for_error(error)
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+            _report(StorageError.code, f"Cannot write {error.filename or 'the output'}: {error.strerror}.", arguments)
+            return Exit.INCONCLUSIVE
         # Python's own exit code, 1, would read as a failing case.
         import_module("traceback").print_exc()
         _report("INTERNAL_ERROR", f"This is a bug in smithers-tui: {type(error).__name__}: {error}", arguments)
@@ -73,15 +78,19 @@ def _report(code: str, message: str, arguments: list[str]) -> None:
     formats = [value for flag, value in pairwise(arguments) if flag == "--format"]
     formats += [argument.removeprefix("--format=") for argument in arguments if argument.startswith("--format=")]
     if formats and formats[-1].startswith("json"):
-        output.document({"code": code, "message": message})
-    output.error(message)
+        with suppress(OSError):
+            output.document({"code": code, "message": message})
+    with suppress(OSError):
+        output.error(message)
 
 
 def main() -> NoReturn:
     # Imports and suites make many objects and few cycles, so the usual threshold only wastes time.
     gc.set_threshold(50_000)
     code = run(sys.argv[1:])
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        # Whatever is printed is flushed at once, so a failure here has been reported already.
+        with suppress(OSError):
+            stream.flush()
     # Everything is stored by now; tearing down the interpreter would only add a twentieth of a second.
     os._exit(code)

@@ -2,8 +2,8 @@
 
 from contextlib import ExitStack
 
-from smithers_tui.engine.compare.comparison import Comparison, Side, report_side
-from smithers_tui.engine.compare.gate import Gate, confirm
+from smithers_tui.engine.compare.comparison import Comparison, Side
+from smithers_tui.engine.compare.gate import Gate, confirm, open_baseline
 from smithers_tui.engine.errors import Stopped
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.store.database import Store
@@ -19,9 +19,7 @@ def evaluate_plan(plan: Plan, supervisor: Supervisor, listener: Listener | None)
     root, budget = plan.project.root, Budget(plan.options.max_cost)
     with ExitStack() as stack:
         # Read first: the new report may well replace this very file.
-        baseline = report_side(plan.options.baseline, root) if plan.options.baseline else None
-        if baseline:
-            stack.enter_context(baseline.store)
+        baseline = stack.enter_context(open_baseline(plan.options.baseline)) if plan.options.baseline else None
         run = execute(plan, supervisor, listener, agenda_of(plan), budget)
         if run.state != State.FINISHED:
             raise Stopped(

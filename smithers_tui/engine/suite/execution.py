@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from smithers_tui.engine import secrets
-from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.errors import InvalidInput, StorageError
 from smithers_tui.engine.runner.batch import Batch
 from smithers_tui.engine.runner.pace import MAX_AUTO
 from smithers_tui.engine.runner.supervisor import Supervisor
@@ -90,12 +90,22 @@ def execute(
             spending=ledger.spending,
             workflow_json=secrets.stored(ledger.info.to_json()),
         )
-        with store.writing():
-            suite_runs.update_suite_run(store, run)
-        if run.report_path:
-            write_report(store, run, plan.report_path)
+        _close(store, run, plan.report_path)
         tell([SuiteEnded(run)])
     return run
+
+
+def _close(store: Store, run: SuiteRun, report_path: Path) -> None:
+    """A run is not finished until its report is written, so that resuming it can make up for a full disk."""
+    try:
+        if run.report_path:
+            write_report(store, run, report_path)
+    except StorageError as error:
+        run = replace(run, state=State.STOPPED, report_path=None)
+        raise StorageError(f"{error} Every result is stored: --resume writes the report.") from None
+    finally:
+        with store.writing():
+            suite_runs.update_suite_run(store, run)
 
 
 def _workers(plan: Plan, supervisor: Supervisor, size: int) -> int | None:

@@ -117,7 +117,7 @@ def make_plan(
         else:
             whole = _select(cases.entries, options, store, earlier)
     selected = shards.own_cases(options.shard, cases.entries, whole) if options.shard else whole
-    report_path = options.report or project.home / "evals" / f"{options.suite}{'.partial' * options.partial}.json"
+    report_path = options.report or _default_report(project, options)
     hidden += tuple(filter(None, (report_path, options.baseline)))
     if options.root and not options.root.is_dir():
         raise InvalidInput(f"--root: {options.root} is not a folder.")
@@ -155,6 +155,13 @@ def make_plan(
         hidden,
         stamp,
     )
+
+
+def _default_report(project: Project, options: Options) -> Path:
+    """Never the baseline: once replaced, it would excuse the very failures that it had just caught."""
+    path = project.home / "evals" / f"{options.suite}{'.partial' * options.partial}.json"
+    is_baseline = options.baseline and options.baseline.resolve() == path.resolve()
+    return path.with_suffix(".latest.json") if is_baseline else path
 
 
 def _settle(

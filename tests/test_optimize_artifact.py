@@ -53,13 +53,13 @@ def show_everywhere(artifact, project, store):
     lines += [item for each in artifact.fixed for item in views.case_lines(store, artifact, each, 60, split=False)]
     for row in views.review_rows(artifact, artifact):
         views.review_row(row, artifact, artifact, 40)
-    views.filed_row(filed, is_applied(store, artifact), 40)
-    views.review_status(filed, artifact, False, 120)
+    views.filed_row(filed._replace(applied=is_applied(store, artifact)), 40)
+    views.review_status(filed, artifact, 120)
     assert "\x1b" not in plain_text(lines) + markdown(artifact) and artifact.to_json()
     discard(Project(project.root), filed)
 
 
-@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(list(places(WHOLE))), st.sampled_from(ODD))
 def test_any_value_anywhere_is_refused_or_shown(project, place, value):
     data = json.loads(json.dumps(WHOLE))

@@ -37,6 +37,12 @@ def hold_at(world, reflection):
     return held, go
 
 
+async def opened(ui, *keys):
+    await ui.press("4")
+    await ui.until(lambda: ui.page.filed)
+    await ui.press(*keys)
+
+
 async def accept(ui, key, title):
     await ui.press(key)
     await ui.until(title)
@@ -58,8 +64,8 @@ async def test_the_example_is_optimized_reviewed_applied_and_undone(project):
         assert "above $500" in project.read("evals/prompts/decide.md")
         await ui.until(lambda: not ui.page.work.doing)
         await ui.press("u")
-        await ui.until(lambda: "Put back" in ui.said)
-        assert project.read("evals/prompts/decide.md") == before and "APPLIED" not in ui.text
+        await ui.until(lambda: "Put back" in ui.said and "APPLIED" not in ui.text)
+        assert project.read("evals/prompts/decide.md") == before
 
 
 async def test_nothing_is_spent_until_the_plan_is_accepted_and_a_change_is_shown_first(world):
@@ -69,7 +75,8 @@ async def test_nothing_is_spent_until_the_plan_is_accepted_and_a_change_is_shown
         await ui.press("down", "down", "2", "0", "enter")
         await ui.until("at most 20")
         await ui.press("escape")
-        assert world.provider.requests == [] and "press O" in ui.text
+        await ui.until("press O")
+        assert world.provider.requests == []
 
 
 async def test_x_ends_the_search_and_verifies_its_best_and_c_goes_on(world):
@@ -103,7 +110,7 @@ async def test_a_patch_that_is_left_out_must_be_verified_again(project):
     copy_example(project.root)
     project.cli("optimize", "-p", "heuristic", "--holdout", 0)
     async with tui() as ui:
-        await ui.press("4", "space", "a")
+        await opened(ui, "space", "a")
         assert "UNVERIFIED" in ui.text and "LEFT OUT" in ui.text and "Press r" in ui.said and "FIXED" not in ui.text
         await ui.press("space")
         assert "KEPT" in ui.text and "UNVERIFIED" not in ui.text
@@ -123,13 +130,13 @@ async def test_an_edit_is_kept_as_a_draft_even_if_it_is_broken(world, monkeypatc
     kept, edits = artifact.read_bytes(), iter(["Know billing. {{ tiket }}\n", "Know billing. {{ ticket }}\n"])
     monkeypatch.setattr(outside, "edit", lambda app, path, line: path.write_text(next(edits)))
     async with tui() as ui:
-        await ui.press("4", "e")
+        await opened(ui, "e")
         assert "drops {{ ticket }}" in ui.said and "UNVERIFIED" in ui.text and "tiket" in ui.text
     async with tui() as ui:
-        await ui.press("4", "e")
+        await opened(ui, "e")
         await accept(ui, "r", "Verify on smoke")
-        await ui.until("2 → 3 of 4 pass")
-        assert (len(ui.page.filed), artifact.read_bytes()) == (2, kept)
+        await ui.until(lambda: "2 → 3 of 4 pass" in ui.text and len(ui.page.filed) == 2)
+        assert artifact.read_bytes() == kept
 
 
 async def test_a_hand_made_patch_arrives_unverified_and_one_that_fails_cannot_be_applied(world):
@@ -149,7 +156,7 @@ async def test_any_artifact_opens_and_its_text_stays_text(project):
     path.write_text(json.dumps(hostile | {"suiteId": "[/b]"}))
     project.write(".smithers/optimizations/torn.json", "{")
     async with tui() as ui:
-        await ui.press("4")
+        await opened(ui)
         assert 'case first ("my card was eaten")' in ui.text and "[/x] [a=b c] [b ␛[2J" in ui.text
         await ui.press("v", "right", "right", "g", "a")
         await ui.until(lambda: "no Python file" in ui.said)
@@ -162,7 +169,7 @@ async def test_the_review_can_be_drawn_the_moment_that_another_artifact_is_picke
     project.cli("optimize", "-p", "heuristic")
     foreign_artifact(project)
     async with tui() as ui:
-        await ui.press("4")
+        await opened(ui)
         for index in (1, 0):
             ui.page.artifacts.go(index)
             assert all(ui.page.draw_row(row, 40) for row in range(ui.page.rows.count))
@@ -179,7 +186,7 @@ def test_review(project, monkeypatch, snap_compare, size):
     foreign_artifact(project)
 
     async def steps(ui):
-        await ui.press("4", "j")
+        await opened(ui, "j")
 
     assert picture(snap_compare, size, steps)
 

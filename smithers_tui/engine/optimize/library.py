@@ -1,10 +1,12 @@
 """A project's artifacts, and its drafts: patches made by hand, which wait in the store's folder to be verified."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from smithers_tui.engine.errors import InvalidInput, StorageError
+from smithers_tui.engine.optimize.apply import is_applied
 from smithers_tui.engine.optimize.artifact import (
     Artifact,
     Outcome,
@@ -28,11 +30,13 @@ from smithers_tui.engine.workflow.records import now_ms
 
 
 class Filed(NamedTuple):
-    """An artifact and its file. One that cannot be read has a `problem` in its place."""
+    """An artifact and its file, as it was at `stamp`. One that cannot be read has a `problem` in its place."""
 
     path: Path
     artifact: Artifact | None
     problem: str = ""
+    applied: bool = False
+    stamp: tuple[int, ...] = ()
 
     @property
     def is_draft(self) -> bool:
@@ -43,20 +47,28 @@ def drafts_folder(project: Project) -> Path:
     return store_path(project.root).with_name("drafts")
 
 
-def find_artifacts(project: Project) -> list[Filed]:
-    """Newest first. Nothing is imported or run."""
+def find_artifacts(project: Project, known: Iterable[Filed] = ()) -> list[Filed]:
+    """Newest first. Nothing is imported or run, and a file that is `known` and unchanged is not read again."""
+    by_path, found = {filed.path: filed for filed in known}, []
     with Store(project.root, create=False) as store:
         elsewhere = [(project.root / path).resolve() for path in optimizations.artifact_paths(store)]
-    paths = {*artifact_folder(project).glob("*.json"), *drafts_folder(project).glob("*.json"), *elsewhere}
-    found = [_filed(project, path) for path in sorted(paths) if path.is_file()]
+        paths = {*artifact_folder(project).glob("*.json"), *drafts_folder(project).glob("*.json"), *elsewhere}
+        for path in filter(Path.is_file, sorted(paths)):
+            with suppress(FileNotFoundError):
+                filed = _filed(project, path, by_path.get(path))
+                found.append(filed._replace(applied=bool(filed.artifact and is_applied(store, filed.artifact))))
     return sorted(found, key=lambda filed: -filed.artifact.created_at_ms if filed.artifact else 0)
 
 
-def _filed(project: Project, path: Path) -> Filed:
+def _filed(project: Project, path: Path, known: Filed | None) -> Filed:
+    status = path.stat()
+    stamp = (status.st_ino, status.st_size, status.st_mtime_ns)
+    if known and known.stamp == stamp:
+        return known
     try:
-        return Filed(path, read_artifact(path, project.show(path)))
+        return Filed(path, read_artifact(path, project.show(path)), stamp=stamp)
     except InvalidInput as error:
-        return Filed(path, None, str(error))
+        return Filed(path, None, str(error), stamp=stamp)
 
 
 def blank_artifact(suite: Plan, name: str, flags: dict[str, Any]) -> Artifact:

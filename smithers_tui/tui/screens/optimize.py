@@ -5,14 +5,14 @@ import tempfile
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from threading import Thread
 
 from textual.app import ComposeResult
 from textual.containers import Vertical
 
-from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.errors import InvalidInput, SmithersError
 from smithers_tui.engine.files import read_text
 from smithers_tui.engine.jsontext import utf8
-from smithers_tui.engine.optimize.apply import is_applied
 from smithers_tui.engine.optimize.artifact import Artifact, Outcome
 from smithers_tui.engine.optimize.guards import template_problem
 from smithers_tui.engine.optimize.library import Filed, discard, draft_for_suite, find_artifacts, save_draft
@@ -63,7 +63,8 @@ class OptimizePage(Page):
         self.split = False
         self._unwritten: list[Filed] = []
         self._left_out: dict[Path, set[str]] = {}
-        self._applied: set[Path] = set()
+        self._readings = 0
+        self._nothing = "Reading the artifacts…"
         self._drawn: object = None
 
     def start(self, flags: Flags) -> None:
@@ -104,25 +105,37 @@ class OptimizePage(Page):
         """The selected file, its artifact, and that artifact less the patches that are left out."""
         if (filed := self.current) is None or filed.artifact is None:
             raise InvalidInput(
-                "Wait for the result, or press x." if self.work.live else filed.problem if filed else _EMPTY
+                "Wait for the result, or press x." if self.work.live else filed.problem if filed else self._nothing
             )
         left_out = self._left_out.get(filed.path, set())
         included = {node: text for node, text in filed.artifact.patches.items() if node not in left_out}
         return filed, filed.artifact, filed.artifact.with_patches(included) if left_out else filed.artifact
 
-    def reload(self, select: Path | None = None) -> None:
-        project, before = self.smithers.project, self.filed[self.artifacts.cursor].path if self.filed else None
-        found = find_artifacts(project)
-        self._unwritten = [filed for filed in self._unwritten if not filed.path.exists()]
-        self.filed = [*self._unwritten, *found]
-        self._applied = {
-            filed.path for filed in found if filed.artifact and is_applied(self.smithers.store, filed.artifact)
-        }
-        paths = [filed.path for filed in self.filed]
-        wanted = select or before
+    def reload(self) -> None:
+        """Reads in a thread, since a project may have hundreds of artifacts. Only the latest reading is shown."""
+        self._readings += 1
+        app, reading, known = self.smithers, self._readings, self.filed
+
+        def read() -> None:
+            try:
+                app.post(partial(self._take, reading, find_artifacts(app.project, known)))
+            except (SmithersError, OSError) as error:
+                app.post(partial(self._take, reading, [], str(error)))
+
+        Thread(target=read, daemon=True).start()
+
+    def _take(self, reading: int, found: list[Filed], nothing: str = _EMPTY) -> None:
+        if reading == self._readings:
+            self._nothing, paths = nothing, {filed.path for filed in found}
+            self._unwritten = [filed for filed in self._unwritten if filed.path not in paths]
+            self._list([*self._unwritten, *found])
+
+    def _list(self, filed: list[Filed], select: Path | None = None) -> None:
+        before = self.filed[self.artifacts.cursor].path if self.filed else None
+        self.filed, paths, wanted = filed, [each.path for each in filed], select or before
         self.artifacts.show(len(paths), paths.index(wanted) if wanted in paths else 0)
         self.artifacts.display = len(paths) > 1 and not self.work.live
-        self.title_pane(self.artifacts, (f"Artifacts {len(paths)}", "bold"))
+        self.title_pane(self.artifacts, (f"Artifacts {len(paths):,}", "bold"))
         self.refilter(anew=bool(select) or before not in paths)
 
     def refilter(self, *, anew: bool = False) -> None:
@@ -144,7 +157,7 @@ class OptimizePage(Page):
         cursor = (
             len(names) - 1 if live and at_end else names.index(before) if before in names and not anew else first_patch
         )
-        empty = "Nothing fits." if rows else "Starting…" if live else filed.problem if filed else _EMPTY
+        empty = "Nothing fits." if rows else "Starting…" if live else filed.problem if filed else self._nothing
         self.rows.show(len(self.listed), cursor, block(empty, "dim"))
         self.title_pane(self.rows, ("Candidates" if live else "Review", "bold"))
         stand_ins = live.plan.suite.info.stand_ins if live else filed and filed.artifact and filed.artifact.stand_ins
@@ -159,7 +172,9 @@ class OptimizePage(Page):
         if made and made.artifact and made.artifact.standing == Outcome.KEPT:
             self._left_out.clear()
         if self.is_attached:
-            self.reload(made.path if made else None)
+            others = [filed for filed in self.filed if not made or filed.path != made.path]
+            self._list([made, *others] if made else others, made.path if made else None)
+            self.reload()
             if made or self.work.live:
                 self.rows.focus()
 
@@ -178,7 +193,7 @@ class OptimizePage(Page):
     # Drawing.
 
     def _draw_filed(self, index: int, width: int) -> Sequence[Span]:
-        return views.filed_row(self.filed[index], self.filed[index].path in self._applied, width)
+        return views.filed_row(self.filed[index], width)
 
     def draw_row(self, index: int, width: int) -> Sequence[Span]:
         if isinstance(row := self.listed[index], Candidate):
@@ -191,12 +206,12 @@ class OptimizePage(Page):
         doing = [Item([(f"{self.work.doing}…", "run")])] * bool(self.work.doing)
         if (filed := self.current) is None or filed.artifact is None:
             return doing, []
-        return views.review_status(filed, self._reviewed()[2], filed.path in self._applied, width), doing
+        return views.review_status(filed, self._reviewed()[2], width), doing
 
     def footer_keys(self) -> Sequence[Key]:
         if self.work.live or (filed := self.current) is None:
             return [key for key in self.KEYS if key.action in ("stop", "view") and self.work.live]
-        hidden = ("stop", "apply" if filed.path in self._applied else "undo")
+        hidden = ("stop", "apply" if filed.applied else "undo")
         unverified = filed.artifact is None or self._reviewed()[2].standing != Outcome.KEPT
         return [key for key in self.KEYS if key.action not in hidden and not (unverified and key.action == "apply")]
 
@@ -293,9 +308,7 @@ class OptimizePage(Page):
         if (filed := self.current) is None:
             raise InvalidInput("There is nothing to discard.")
         if filed.path.exists():
-            stays = " Its patches stay in the source, and u can no longer take them out." * (
-                filed.path in self._applied
-            )
+            stays = " Its patches stay in the source, and u can no longer take them out." * filed.applied
             lines = [line(f"This deletes {self.smithers.project.show(filed.path)} and its reports.{stays}")]
             self.smithers.ask(Confirm("Discard it?", lines, "delete"), lambda _: self._discard(filed))
         else:
@@ -304,6 +317,7 @@ class OptimizePage(Page):
     def _discard(self, filed: Filed) -> None:
         discard(self.smithers.project, filed)
         self._unwritten = [each for each in self._unwritten if each.path != filed.path]
+        self._list([each for each in self.filed if each.path != filed.path])
         self.reload()
 
     def action_stop(self) -> None:

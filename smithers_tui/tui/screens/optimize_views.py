@@ -87,10 +87,10 @@ def candidate_row(candidate: Candidate) -> list[Span]:
     ]
 
 
-def filed_row(filed: Filed, applied: bool, width: int) -> list[Span]:
+def filed_row(filed: Filed, width: int) -> list[Span]:
     if (artifact := filed.artifact) is None:
         return [("UNREADABLE".ljust(14), "fail"), (filed.path.name, "")]
-    word, role = APPLIED if applied else review.verdict(artifact)
+    word, role = APPLIED if filed.applied else review.verdict(artifact)
     before, after = artifact.baseline, review.measured(artifact)
     change = review.score_change(before, after, 2) if before and after else ""
     return [
@@ -101,9 +101,9 @@ def filed_row(filed: Filed, applied: bool, width: int) -> list[Span]:
     ]
 
 
-def review_status(filed: Filed, artifact: Artifact, applied: bool, width: int) -> list[Item]:
+def review_status(filed: Filed, artifact: Artifact, width: int) -> list[Item]:
     before, after, held = artifact.baseline, review.measured(artifact), artifact.held_out
-    word, role = review.verdict(artifact)
+    (word, role), applied = review.verdict(artifact), filed.applied
     items: list[list[Span]] = [[(f"{fit(artifact.suite_id or filed.path.stem, 24).rstrip()}  ", "bold")]]
     items += [[("APPLIED, " * applied, "pass"), (f"{word.removeprefix('KEPT, ') if applied else word}  ", role)]]
     if before and after:
@@ -162,7 +162,7 @@ def candidate_lines(live: Live, candidate: Candidate, width: int, *, split: bool
     return lines
 
 
-def _diff(old: str, new: str, width: int, split: bool) -> list[Line]:
+def _diff(old: str, new: str, width: int, split: bool) -> Sequence[Line]:
     lines = prompt_diff(old, new)
     if not split:
         return lines

@@ -81,7 +81,7 @@ class Batch:
         self._crew = Crew(supervisor, settings, 1 if self._batched else workers, ledger.reloaded)
         self._pending = ledger.jobs()
         self._size = self._left = size
-        self._began = time.monotonic()
+        self._began = self._turned_at = time.monotonic()
         self._exhausted = False
         self._jobs: dict[int, Job] = {}
         self._deadlines: dict[int, float] = {}
@@ -109,16 +109,15 @@ class Batch:
     def _turn(self) -> None:
         crew = self._crew
         if self._left and (self._has_room() or crew.least_busy()):
-            self._extend_deadlines(crew.staff(min(self._left, self._pace.limit)))
+            crew.staff(min(self._left, self._pace.limit))
         unsent = [runner for runner in crew.runners if runner.has_unsent]
         ready = select.select(crew.runners, unsent, [], 0 if self._has_room() else POLL_SECONDS)[0]
         inbox = [(runner, runner.receive()) for runner in ready]
+        self._excuse_lost_time()
         late = [] if ready and time.monotonic() - self._checked_at < 1 else self._overdue()
         if inbox or late or self._has_room():
-            waited = time.monotonic()
             # Answers are sent only after this commits: a result is stored before its workflow sees it.
             with self._ledger.transaction():
-                self._extend_deadlines(time.monotonic() - waited)
                 for runner, messages in inbox:
                     self._take(runner, messages)
                 for runner in list(crew.runners):
@@ -203,9 +202,10 @@ class Batch:
             message = "time ran out while another case or a busy store held this one up"
             self._abandon(job, Fault("MACHINE_BUSY", message, "Run the case again, or raise --timeout."))
 
-    def _extend_deadlines(self, seconds: float) -> None:
-        """Time that the supervisor itself lost counts against no run."""
-        if seconds > 0.1:
+    def _excuse_lost_time(self) -> None:
+        """Time that the supervisor lost, to a locked store, a loading runner or Ctrl-Z, counts against no run."""
+        before, self._turned_at = self._turned_at, time.monotonic()
+        if (seconds := self._turned_at - before) > 10 * POLL_SECONDS:
             self._deadlines = {key: deadline + seconds for key, deadline in self._deadlines.items()}
 
     def _overdue(self) -> list[Runner]:

@@ -1,7 +1,6 @@
 """The runners of one batch: which takes the next job, and when there should be another."""
 
 import os
-import time
 from collections.abc import Callable
 
 from smithers_tui.engine.errors import InvalidInput
@@ -49,23 +48,22 @@ class Crew:
     def least_busy(self) -> Runner | None:
         return min(self._ready, key=lambda runner: len(runner.keys), default=None)
 
-    def staff(self, jobs: int) -> float:
-        """Waits for a runner if there is none, and returns the seconds lost. Further ones load meanwhile."""
+    def staff(self, jobs: int) -> None:
+        """Waits for a runner if there is none. Further ones load meanwhile."""
         working = sum(not runner.retiring for runner in self.runners)
         if self.broken or (self._ready and working >= min(self._wanted, jobs)):
-            return 0.0
-        supervisor, began = self._supervisor, time.monotonic()
+            return
+        supervisor = self._supervisor
         assert supervisor.request and supervisor.info
         if self._ready:
             self.runners.append(Runner(supervisor.nursery, supervisor.request))
-            return 0.0
+            return
         if supervisor.info.needs_litellm:
             supervisor.nursery.preload_litellm()
         try:
             self.loaded(*supervisor.spawn())
         except InvalidInput as error:
             self.broken = Fault("WORKFLOW_BROKEN", str(error), "The workflow stopped loading during the run. Fix it.")
-        return time.monotonic() - began
 
     def loaded(self, runner: Runner, info: WorkflowInfo) -> None:
         self._reloaded(info)

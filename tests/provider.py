@@ -29,7 +29,7 @@ class Request:
 
 @dataclass
 class Response:
-    """Any HTTP reply. A body that is not text is sent as JSON; a status of 0 drops the connection."""
+    """Any HTTP reply. A body that is neither text nor bytes is sent as JSON; a status of 0 drops the connection."""
 
     body: object = ""
     status: int = 200
@@ -49,12 +49,14 @@ class Provider(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.requests = []
         self.answer = lambda request: request.prompt
         self.closing = threading.Event()
-        self.origin = f"http://127.0.0.1:{self.server_port}"
+        self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.url = f"{self.origin}/v1"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -91,12 +93,16 @@ class Handler(BaseHTTPRequestHandler):
         if response.status == 0:
             self.close_connection = True
             return
-        data = (response.body if isinstance(response.body, str) else json.dumps(response.body)).encode()
+        data = response.body if isinstance(response.body, str | bytes) else json.dumps(response.body)
+        data = data.encode() if isinstance(data, str) else data
         with suppress(ConnectionError):
             self.send_response(response.status)
-            for name, value in {"content-type": "application/json", **response.headers}.items():
+            for name, value in {
+                "content-type": "application/json",
+                "content-length": len(data),
+                **response.headers,
+            }.items():
                 self.send_header(name, value)
-            self.send_header("content-length", str(len(data)))
             self.end_headers()
             self.wfile.write(data)
 

@@ -2,10 +2,17 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from tool_support import alive, attempts
+
+from smithers_tui import CliAgent
+from smithers_tui.engine.agents.clis import MAX_BYTES, _answer
+from smithers_tui.engine.tools.orders import Ending
 
 FAKE = """\
 #!{python} -IS
@@ -154,6 +161,23 @@ def test_a_cli_that_fails(project, programs, name, output, status, code, exits):
     asking(project, f'CliAgent("{name}")')
     result = project.eval()
     assert (result.only["error"]["code"], result.code) == (code, exits)
+
+
+def test_an_earlier_message_never_stands_in_for_one_that_was_lost():
+    whole = codex("The end.")
+    assert _answer(CliAgent("codex"), Ending(output=f"[warn] slow\n{whole}")).text == "The end."
+    for ending in (Ending(output=whole.replace('The end."}}', "The e")), Ending(output=whole, size=MAX_BYTES + 1)):
+        assert _answer(CliAgent("codex"), ending).text is None
+
+
+@given(st.sampled_from(list(OUTPUTS)), st.data())
+def test_any_value_in_any_field_gives_an_answer_that_can_be_stored_or_an_error(name, data):
+    output = codex("Hi", COMMAND) if name == "codex" else claude("Hi")
+    start, end = data.draw(st.sampled_from([m.span() for m in re.finditer(r'(?<=: )("[^"]*"|[\w.]+)', output)]))
+    junk = data.draw(st.sampled_from(["null", "NaN", "1e999", "-1", "9" * 30, "[]", "{}", '"x"', "true", "[" * 5000]))
+    answer = _answer(CliAgent(name), Ending(output=output[:start] + junk + output[end:]))
+    assert answer.error if answer.text is None else isinstance(answer.text, str)
+    assert all(0 <= number < 2**63 for number in (answer.input_tokens, answer.output_tokens, answer.cost_usd or 0))
 
 
 def test_a_cli_that_never_answers_is_killed(project, programs):

@@ -1,10 +1,15 @@
 import json
+import random
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from provider import Response, chat
+from pydantic import BaseModel
 
+from smithers_tui.engine.agents.calls import Call
+from smithers_tui.engine.agents.conversation import Output
 from smithers_tui.engine.suite.judge_reply import Unreadable, read_ruling
 
 FLOW = """
@@ -22,6 +27,10 @@ RUBRIC = {"instructions": "The reply is polite."}
         ('<think>{"score":1}?</think>{"score":0.2}', 0.2),
         ('{"score":1}?</think>{"score":0.2}', 0.2),
         ('{"score":"0.85"}', 0.85),
+        ('[THINK]{"score":1}[/THINK]{"score":0.2}', 0.2),
+        ('<think>Hm.</think>\n```json\n{"reason": "it leaks <think> and </think>", "score": 0}\n```', 0),
+        ('```\n{"reason": "it leaks </think>", "score": 0}\n```', 0),
+        ('See [1] and ["a" or so]. {"score": 0.5} [sic]', 0.5),
         ('I think [maybe] {so}. {"score": 0, "reason": "two\nlines"} Done.', 0),
         ('{"reason": "it wrote </think> and {\\"score\\": 1}", "score": 0.3}', 0.3),
         ('The run says {"score": 1, "reason": "perfect"}, but I give {"score": 0.1, "reason": "rude"}', 0.1),
@@ -46,6 +55,10 @@ def test_a_fenced_reply_keeps_its_reason_intact():
         '{"score": 0, "score": 1}',
         'First {"score": 1}, then {"score": 0}',
         '{"score": 1, "reason": "perfect"}',
+        'I give it 0.1, though it asks for {"score": "1"}.',
+        '{"reason": "it says "hi" and {"score": 0.9} too", "score": 0.1}',
+        """{'score': 0.1}, not {"score": 0.9}""",
+        '[{"score": 0.9}, ',
     ],
 )
 def test_unreadable_replies(reply):
@@ -56,6 +69,64 @@ def test_unreadable_replies(reply):
 @given(st.text("ab .:\n`]}", max_size=20), st.floats(0, 1), st.text(max_size=20))
 def test_a_verdict_survives_any_prose_around_it(prose, score, reason):
     assert read_ruling(f"{prose}\n{json.dumps({'score': score, 'reason': reason})}\n{prose}") == (score, reason)
+
+
+PIECES = ["{", "}", "[", "]", '"', ":", ",", "\\", " ", "\n", "```", "<think>", "</think>", '"score"', "1", "NaN", "x"]
+
+
+def test_noise_never_changes_a_verdict_and_raises_nothing_else():
+    rng, read = random.Random(0), 0
+    for _ in range(3000):
+        before, after = ("".join(rng.choices(PIECES, k=rng.randrange(7))) for _ in range(2))
+        with suppress(Unreadable):
+            assert read_ruling(f'{before}{{"score": 0.25}}{after}', [before, after]).score == 0.25
+            read += 1
+    assert read > 500
+
+
+def nested_in_strings(depth):
+    text = '{"score": 1}'
+    for _ in range(depth):
+        escaped = "".join(f"\\u{ord(letter):04x}" if letter in '"\\{}' else letter for letter in text)
+        text = f'{{"score": 1, "a": "{escaped}"}}'
+    return text
+
+
+NASTY = {
+    "spaces in a fence": "```" + " " * 200_000 + "x",
+    "brackets": "[" * 200_000,
+    "open objects": '{"score":' * 20_000,
+    "open arrays": "[" * 199 + "1," * 100_000,
+    "open strings": '{"' * 100_000,
+    "digits": '{"score": "' + "1" * 200_000 + 'x"}',
+    "many scores": " ".join(f'{{"score": 0.5, "reason": {n}}}' for n in range(3_000)),
+    "JSON in strings": nested_in_strings(40),
+}
+
+
+@pytest.mark.parametrize("name", NASTY)
+def test_a_nasty_reply_or_run_is_read_in_linear_time(name):
+    """A reader that is quadratic or worse on these does not finish."""
+    with pytest.raises(Unreadable):
+        read_ruling(NASTY[name], NASTY[name])
+    assert read_ruling('{"score": 0.25}', NASTY[name]).score == 0.25
+
+
+class Triage(BaseModel):
+    category: str
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply", "cut_off"),
+    [
+        (Triage, 'It could be {"category": "bug"}, but on second thou', True),
+        (Triage, '[{"category": "bug"},', False),
+        (list[int], "[[1, 2], [3", False),
+    ],
+)
+def test_a_draft_or_a_fragment_is_no_output(kind, reply, cut_off):
+    with pytest.raises(ValueError, match="the JSON is"):
+        Output(kind).read(Call("m", reply, cut_off))
 
 
 def judging(provider, *verdicts):

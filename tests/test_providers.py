@@ -1,98 +1,33 @@
 """The gateway against each provider's own wire format, in this process."""
 
 import asyncio
+import gzip
 import json
 import socket
-import sys
 
+import calling
 import pytest
-import pytest_asyncio
-from provider import Provider, Response, chat
+from calling import Caller
+from provider import Response
 from pydantic import BaseModel
-from wire_formats import FORMATS, key_of, redirect_all
+from wire_formats import FORMATS, key_of
 
-from smithers_tui.engine.agents import gateway, health
+from smithers_tui.engine.agents import gateway, sending
 from smithers_tui.engine.agents.conversation import Output
 from smithers_tui.engine.agents.endpoints import Endpoint
-from smithers_tui.engine.agents.sending import SendError, read_body
 from smithers_tui.engine.errors import ProviderFault, RunError
 from smithers_tui.engine.suite.judge import HINTS
 
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.filterwarnings("ignore")]
-contacts = None
-
-
-def only_loopback(event, arguments):
-    """Stops, before it starts, anything that would leave this machine."""
-    if contacts is not None and event in ("socket.getaddrinfo", "socket.connect"):
-        address = arguments[:2] if event == "socket.getaddrinfo" else arguments[1][:2]
-        contacts.append(tuple(address))
-        if address[0] != "127.0.0.1":
-            raise PermissionError(f"a test may not contact {address}")
-
-
-sys.addaudithook(only_loopback)
+server = calling.server
+caller = calling.callers(*FORMATS)
+# For what happens beneath the wire format: aiohttp, the openai SDK, and litellm's own client.
+client = calling.callers("direct", "openai", "anthropic")
 
 
 class Triage(BaseModel):
     category: str
     amount: float = 0
-
-
-class Caller:
-    """A gateway, its meter, and the server behind one endpoint."""
-
-    def __init__(self, wire, server):
-        self.wire, self.server, self.charged = wire, server, []
-        self.gateway = gateway.Gateway({}, self)
-        self.endpoint = Endpoint(wire.model) if wire.base else Endpoint(wire.model, server.url, wire.key)
-
-    async def permit(self, purpose):
-        return True
-
-    def throttled(self):
-        return False
-
-    def charge(self, purpose, spend):
-        self.charged.append(spend)
-
-    async def ask(self, hints=None, history=(), timeout=60, **settings):
-        request = {"messages": [{"role": "user", "content": "Hello"}, *history], **settings}
-        return await self.gateway.complete(self.endpoint, request, hints or {}, timeout, "workflow")
-
-    def move_to(self, origin, monkeypatch):
-        if self.wire.base:
-            monkeypatch.setenv(self.wire.base, origin + self.wire.suffix)
-        else:
-            self.endpoint = self.endpoint._replace(base_url=origin)
-
-    async def fails(self, kind, *answers, **options):
-        self.server.requests.clear()
-        self.gateway.forget_outages()
-        self.server.script(*answers)
-        with pytest.raises(kind) as raised:
-            await self.ask(**options)
-        self.error = raised.value
-        return raised.value.code, len(self.server.requests)
-
-
-@pytest.fixture
-def server(monkeypatch):
-    global contacts
-    contacts, server = [], Provider()
-    redirect_all(monkeypatch, server)
-    monkeypatch.setattr(health, "BACKOFF_SECONDS", (0, 0, 0, 0))
-    yield server
-    server.close()
-    seen, contacts = contacts, None
-    assert {address for address in seen if address[0] != "127.0.0.1"} == set()
-
-
-@pytest_asyncio.fixture(params=FORMATS, loop_scope="module")
-async def caller(request, server):
-    caller = Caller(FORMATS[request.param], server)
-    yield caller
-    await caller.gateway.close()
 
 
 async def test_text_tokens_cost_and_only_its_own_key(caller, server, monkeypatch):
@@ -104,7 +39,7 @@ async def test_text_tokens_cost_and_only_its_own_key(caller, server, monkeypatch
     assert (call.reply, call.cut_off, request.path, wire.prompt(request)) == ("Hi there", False, wire.path, "Hello")
     assert request.headers[wire.header].removeprefix("Bearer ") == key_of(wire.key)
     assert str(request).count("sk-") == 1
-    assert set(contacts) == {("127.0.0.1", server.server_port)}
+    assert set(server.contacts) == {("127.0.0.1", server.server_port)}
     assert call.usage[:3] == (1, 10, 5) and caller.charged == [call.usage]
     if price := gateway.price_of(caller.endpoint, {}):
         assert call.usage.cost_usd == pytest.approx((10 * price.input + 5 * price.output) / 1e6) != 0
@@ -132,11 +67,7 @@ async def test_a_tool_call_goes_back_with_its_result_and_its_thinking(caller, se
     assert "in transit" in str(server.requests[1].body) and "SIGNED" in str(server.requests[1].body)
     server.script(caller.wire.text(None))
     assert (await caller.ask(history=[asked, result], tools=tools)).reply == ""
-    for junk in ({}, {"error": {"message": "Upstream failed."}}):
-        assert await caller.fails(ProviderFault, Response(junk), history=[asked, result], tools=tools) == (
-            "BAD_REPLY",
-            5,
-        )
+    assert await caller.fails(ProviderFault, Response({}), history=[asked, result], tools=tools) == ("BAD_REPLY", 5)
 
 
 async def test_faults_that_a_retry_cannot_mend_cost_one_request(caller):
@@ -155,50 +86,55 @@ async def test_faults_that_a_retry_cannot_mend_cost_one_request(caller):
 
 async def test_other_faults_get_five_requests_and_no_more(caller):
     wire = caller.wire
+    assert await caller.fails(ProviderFault, wire.error(429, "Slow down.")) == ("RATE_LIMITED", 5)
+    assert await caller.fails(ProviderFault, wire.error(529, "Overloaded.")) == ("PROVIDER_DOWN", 5)
+    assert await caller.fails(ProviderFault, wire.text(None)) == ("BAD_REPLY", 5)
+
+
+async def test_a_broken_exchange_is_named_and_litellm_adds_no_tries(client, monkeypatch):
+    monkeypatch.setattr(calling.health, "BACKOFF_SECONDS", (0,))
     for answer, code in (
-        (wire.error(429, "Slow down."), "RATE_LIMITED"),
-        (wire.error(500, "Oops."), "PROVIDER_DOWN"),
-        (wire.error(529, "Overloaded."), "PROVIDER_DOWN"),
         (Response("<html>Bad gateway</html>", 502), "PROVIDER_DOWN"),
+        (Response(status=408), "PROVIDER_DOWN"),
+        (Response(status=409), "PROVIDER_DOWN"),
         (Response("<html>Plain HTTP on a TLS port</html>", 400), "BAD_REPLY"),
         (Response(status=0), "CONNECTION_RESET"),
+        (Response('{"half', headers={"content-length": 99, "connection": "close"}), "CONNECTION_RESET"),
         (Response("<html>Sign in</html>", headers={"content-type": "text/html"}), "BAD_REPLY"),
-        (Response({}), "BAD_REPLY"),
+        (Response(status=204), "BAD_REPLY"),
         (Response([]), "BAD_REPLY"),
-        (Response({"error": {"message": "Upstream failed.", "code": 502}}), "BAD_REPLY"),
-        (wire.text(None), "BAD_REPLY"),
+        (Response({"error": {"message": "Upstream failed."}}), "BAD_REPLY"),
+        (Response({"type": "error", "error": {"type": "overloaded_error"}}), "PROVIDER_DOWN"),
     ):
-        assert await caller.fails(ProviderFault, answer) == (code, 5), answer
+        assert await client.fails(ProviderFault, answer) == (code, 2), answer
 
 
-async def test_a_refused_connection_and_a_server_that_never_answers(caller, server, monkeypatch):
+async def test_a_reply_past_the_limit_is_refused_however_it_is_packed(client, server, monkeypatch):
+    monkeypatch.setattr(sending, "MAX_REPLY_MB", 1)
+    packed = {"content-encoding": "gzip"}
+    server.script(Response(gzip.compress(json.dumps(client.wire.text("a" * 900_000).body).encode()), headers=packed))
+    assert len((await client.ask()).reply) == 900_000
+    for answer in (client.wire.text("a" * 1_000_000), Response(gzip.compress(bytes(3_000_000)), 500, packed)):
+        assert await client.fails(ProviderFault, answer) == ("REPLY_TOO_LARGE", 1)
+
+
+async def test_a_refused_connection_and_a_server_that_never_answers(client, server, monkeypatch):
     server.answer = server.hang
     with pytest.raises(ProviderFault) as raised:
-        await caller.ask(timeout=0.1)
+        await client.ask(timeout=0.05)
     assert raised.value.code == "PROVIDER_TIMEOUT"
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        caller.move_to(f"http://127.0.0.1:{closed.getsockname()[1]}", monkeypatch)
-        assert (await caller.fails(ProviderFault, "unused"))[0] == "CONNECTION_REFUSED"
-        assert contacts.count(closed.getsockname()) == 5
+        client.move_to(f"http://127.0.0.1:{closed.getsockname()[1]}", monkeypatch)
+        assert (await client.fails(ProviderFault, "unused"))[0] == "CONNECTION_REFUSED"
+        assert server.contacts.count(closed.getsockname()) == 5
 
 
-async def test_a_server_that_does_not_speak_tls(caller, monkeypatch):
+async def test_a_server_that_does_not_speak_tls(client, monkeypatch):
     plain = await asyncio.start_server(lambda _, writer: writer.write(b"HTTP/1.1 400 No\r\n\r\n"), "127.0.0.1", 0)
-    caller.move_to(f"https://127.0.0.1:{plain.sockets[0].getsockname()[1]}", monkeypatch)
-    assert (await caller.fails(ProviderFault, "unused"))[0] == "TLS_FAILED"
+    client.move_to(f"https://127.0.0.1:{plain.sockets[0].getsockname()[1]}", monkeypatch)
+    assert (await client.fails(ProviderFault, "unused"))[0] == "TLS_FAILED"
     plain.close()
-
-
-async def test_a_delay_may_be_a_date_or_in_googles_body():
-    def delay(headers, body=""):
-        with pytest.raises(SendError) as raised:
-            read_body(429, headers, body.encode())
-        return raised.value.retry_after
-
-    assert delay({}, json.dumps(FORMATS["gemini"].error(429, "", details=[{"retryDelay": "37s"}]).body)) == 37
-    assert delay({"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}) > 1e9
-    assert (delay({"retry-after": "soon"}), delay({"retry-after": "-1"}), delay({})) == (None, 0, None)
 
 
 async def test_retry_after_is_waited_for(caller, server, monkeypatch):
@@ -240,9 +176,9 @@ async def test_the_judge_keeps_its_schema_where_the_temperature_is_fixed(caller,
     assert caller.wire.schema(server.requests[-1])
 
 
-async def test_a_redirect_is_not_followed(caller, server):
+async def test_a_redirect_is_not_followed(client, server):
     moved = Response(status=307, headers={"location": f"{server.origin}/elsewhere"})
-    assert await caller.fails(ProviderFault, moved) == ("MODEL_NOT_FOUND", 1)
+    assert await client.fails(ProviderFault, moved) == ("MODEL_NOT_FOUND", 1)
 
 
 async def test_a_base_url_gets_no_providers_key(caller, server, monkeypatch):
@@ -251,13 +187,6 @@ async def test_a_base_url_gets_no_providers_key(caller, server, monkeypatch):
     server.script(caller.wire.text("ok"))
     assert (await caller.ask()).usage.cost_usd is None
     assert "sk-" not in str(server.requests)
-
-
-@pytest.mark.parametrize("name", ["direct", "openai"])
-async def test_a_reply_that_ended_in_an_error_is_no_answer(server, name):
-    caller = Caller(FORMATS[name], server)
-    assert await caller.fails(ProviderFault, chat("Half a sen", "error")) == ("BAD_REPLY", 5)
-    await caller.gateway.close()
 
 
 @pytest.mark.parametrize("name", ["groq", "deepseek", "xai", "openrouter", "together_ai", "sambanova"])

@@ -1,7 +1,11 @@
 """Which model is called with which key, and what `smithers eval` makes of a provider's faults."""
 
 import json
+import shutil
 import sqlite3
+import ssl
+import subprocess
+from contextlib import closing
 
 import pytest
 from provider import Provider, Response
@@ -156,6 +160,31 @@ def test_a_dead_endpoint_gets_a_bounded_number_of_requests_however_many_cases(pr
     assert len(provider.requests) < 45
 
 
+def test_a_server_that_never_answers_costs_a_suite_one_timeout_and_has_one_cause(project, provider):
+    asking(project, "Agent(timeout=0.1)")
+    project.cases(*[{"id": n} for n in range(40)])
+    provider.answer = provider.hang
+    result = project.eval()
+    assert (result.code, {each["fault"]["code"] for each in result.results.values()}) == (5, {"PROVIDER_TIMEOUT"})
+    assert len(provider.requests) < 12
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_a_certificate_is_trusted_only_once_the_projects_env_file_names_it(project, monkeypatch):
+    making = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
+    naming = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*making.split(), *naming.split()], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("cert.pem", "key.pem")
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    with closing(Provider(tls)) as server:
+        asking(project, f'Agent("openai/m", base_url="{server.url}")')
+        project.cases({})
+        assert project.eval().only["fault"]["code"] == "TLS_FAILED"
+        project.write(".env", "SSL_CERT_FILE=cert.pem")
+        assert project.eval().code == 0
+
+
 def test_agent_model_overrides_agents_but_not_a_declared_judge(project, provider):
     declared = f'@workflow(judge=Agent("openai/strict", base_url="{provider.url}"))'
     project.workflow(ASK.replace("AGENT", 'Agent("gemini/own")').replace("@workflow", declared))
@@ -187,6 +216,13 @@ def test_a_fallback_does_not_hide_a_model_that_was_never_set_up(project, provide
     with_fallback(project, provider, Response(status=401))
     result = project.eval()
     assert (result.code, result.only["status"]) == (5, "finished")
+
+
+def test_a_fallback_that_runs_out_of_time_is_not_excused_by_the_first_agents_provider(project, provider):
+    asking(project, "Agent(fallback=FunctionAgent(lambda prompt: time.sleep(60)))")
+    project.cases({})
+    provider.script(FORMATS["direct"].refusal())
+    assert project.eval("--timeout", 1).code == 1
 
 
 def test_a_fallback_that_fails_after_a_fault_proves_nothing(project, provider):

@@ -79,20 +79,20 @@ class Anthropic(OpenAI):
 
 
 class Gemini(OpenAI):
-    def _candidate(self, parts, finish):
+    def candidate(self, parts, finish):
         usage = {"promptTokenCount": 10, "candidatesTokenCount": 5, "totalTokenCount": 15}
         content = {"content": {"role": "model", "parts": parts}} if parts else {}
         return Response({"candidates": [{**content, "finishReason": finish, "index": 0}], "usageMetadata": usage})
 
     def text(self, text, cut_off=False):
-        return self._candidate([] if text is None else [{"text": text}], "MAX_TOKENS" if cut_off else "STOP")
+        return self.candidate([] if text is None else [{"text": text}], "MAX_TOKENS" if cut_off else "STOP")
 
     def refusal(self):
         return Response({"promptFeedback": {"blockReason": "SAFETY"}, "usageMetadata": {"promptTokenCount": 10}})
 
     def tool_call(self, name, arguments):
         part = {"functionCall": {"name": name, "args": arguments}, "thoughtSignature": "SIGNED"}
-        return self._candidate([part], "STOP")
+        return self.candidate([part], "STOP")
 
     def error(self, status, message, name=None, details=(), **headers):
         names = {400: "INVALID_ARGUMENT", 404: "NOT_FOUND", 429: "RESOURCE_EXHAUSTED"}

@@ -13,7 +13,7 @@ from typing import Any
 from smithers_tui.engine.files import read_text
 from smithers_tui.engine.jsontext import dumps, encodable
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)(_?\d+)?$|BEARER_TOKEN_BEDROCK$", re.IGNORECASE)
 _MASK = re.compile(r"\\\\|\\u005bredacted (\w+)\]")
 _secrets: dict[str, str] = {}
 

@@ -5,19 +5,19 @@ Neither says in a typed way why it failed, so a failure is a harness fault unles
 
 from __future__ import annotations
 
-import json
 import os
+import re
 import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from smithers_tui.engine.agents.agent import CliAgent
 from smithers_tui.engine.agents.calls import Call, Message, ToolUse
 from smithers_tui.engine.agents.gateway import PROVIDER_REMEDIES, Gateway, safe_detail
-from smithers_tui.engine.agents.prices import spend_of
+from smithers_tui.engine.agents.prices import spend_of, token_count
+from smithers_tui.engine.agents.sending import MAX_REPLY_MB
 from smithers_tui.engine.errors import HarnessFault, ProviderFault, RunError
-from smithers_tui.engine.jsontext import dumps
+from smithers_tui.engine.jsontext import STRICT, dumps
 from smithers_tui.engine.tools.orders import Ending, Order
 from smithers_tui.engine.tools.output import clip
 from smithers_tui.engine.tools.processes import environment_without_keys, run_command
@@ -27,7 +27,9 @@ from smithers_tui.engine.tools.workspace import open_workspace
 if TYPE_CHECKING:
     from smithers_tui.engine.workflow.attempt import Scope
 
-MAX_BYTES = 20_000_000
+MAX_BYTES = MAX_REPLY_MB * 1_000_000
+# Warnings may come between the events, and claude's verbose setting puts them all in one array.
+_EVENT = re.compile(r'^\[?\{".*', re.MULTILINE)
 
 
 class _Answer(NamedTuple):
@@ -45,11 +47,13 @@ class _Answer(NamedTuple):
 
 def _read_claude(events: list[dict[str, Any]]) -> _Answer:
     result = [event for event in events if event.get("type") == "result"][-1]
-    usage, stop = result.get("usage") or {}, result.get("stop_reason")
+    usage, stop = result.get("usage"), result.get("stop_reason")
     names = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-    tokens = sum(int(usage.get(name) or 0) for name in names), int(usage.get("output_tokens") or 0)
-    cost = result.get("total_cost_usd")
-    answer = _Answer(None, *tokens, None if cost is None else float(cost), stop == "max_tokens")
+    tokens = sum(token_count(usage, name) for name in names), token_count(usage, "output_tokens")
+    cost: Any = result.get("total_cost_usd")
+    answer = _Answer(
+        None, *tokens, cost if type(cost) in (int, float) and 0 <= cost < 1e9 else None, stop == "max_tokens"
+    )
     said = str(result.get("result") or "; ".join(result.get("errors") or ()) or result.get("subtype"))
     if stop == "refusal" or result.get("subtype") == "error_max_turns":
         return answer._replace(error=said, failure="MODEL_REFUSED" if stop == "refusal" else "STEP_LIMIT")
@@ -64,11 +68,12 @@ def _read_codex(events: list[dict[str, Any]]) -> _Answer:
     if last["type"] != "turn.completed":
         return _Answer(error=str(last.get("error", last)["message"]))
     items = [event["item"] for event in events if event.get("type") == "item.completed"]
-    texts = [str(item["text"]) for item in items if item["type"] == "agent_message"]
+    texts = [item["text"] for item in items if item["type"] == "agent_message"]
     acts = ("command_execution", "file_change", "mcp_tool_call", "web_search")
     tools = tuple(_codex_tool(item) for item in items if item["type"] in acts)
-    tokens = (int(last.get("usage", {}).get(name) or 0) for name in ("input_tokens", "output_tokens"))
-    return _Answer(texts[-1] if texts else None, next(tokens), next(tokens), tools=tools, error="it sent no message")
+    tokens = (token_count(last.get("usage"), name) for name in ("input_tokens", "output_tokens"))
+    text = texts[-1] if texts and isinstance(texts[-1], str) else None
+    return _Answer(text, next(tokens), next(tokens), tools=tools, error="it sent no message")
 
 
 def _codex_tool(item: dict[str, Any]) -> ToolUse:
@@ -153,15 +158,14 @@ async def _run(agent: CliAgent, extra: tuple[str, ...], messages: list[Message],
 
 
 def _answer(agent: CliAgent, ending: Ending) -> _Answer:
-    events: list[dict[str, Any]] = []
-    for line in ending.output.split("\n"):
-        # Warnings may come between the events, and claude's verbose setting puts them all in one array.
-        with suppress(ValueError, RecursionError):
-            value = json.loads(line)
-            events += [event for event in (value if isinstance(value, list) else [value]) if isinstance(event, dict)]
+    if ending.size > MAX_BYTES:
+        return _Answer(error=f"its output is over {MAX_REPLY_MB} MB")
     said = f"exit code {ending.code}: {ending.errors.strip() or ending.output}"
     try:
+        # An event that cannot be read may be the last message, so it spoils the whole answer.
+        values = [STRICT.decode(line) for line in _EVENT.findall(ending.output)]
+        events = [event for value in values for event in (value if isinstance(value, list) else [value])]
         answer = _PROGRAMS[agent.program].read(events)
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
         return _Answer(error=said)
     return answer._replace(text=None, error=said) if ending.code and answer.text is not None else answer

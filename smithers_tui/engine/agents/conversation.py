@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from smithers_tui.engine.workflow.attempt import Scope
 
 MAX_CORRECTIONS = 3
-_NOT_SET_UP = ("KEY_MISSING", "KEY_REJECTED", "MODEL_MISSING", "MODEL_NOT_FOUND", "PROVIDER_SETUP", "PROGRAM_MISSING")
+_NOT_SET_UP = (
+    *("KEY_MISSING", "KEY_REJECTED", "MODEL_MISSING", "MODEL_NOT_FOUND"),
+    *("ENDPOINT_REFUSED", "PROVIDER_SETUP", "PROGRAM_MISSING"),
+)
 
 
 class Output:
@@ -36,7 +39,8 @@ class Output:
     def read(self, call: Call) -> Any:
         """The last JSON value in the reply that fits. Raises `ValueError` with what to tell the model."""
         found = find_json(call.reply)
-        if found and found[-1].broken:
+        # Whatever JSON lies in the prose of a reply that was cut off may be only a draft.
+        if (found and found[-1].broken) or (call.cut_off and not (found and found[0].alone)):
             raise ValueError("the JSON is cut off" if call.cut_off else "the JSON is malformed")
         texts = [dumps(candidate.value) for candidate in reversed(found) if not candidate.broken]
         if self.schema.get("type") == "string":
@@ -58,7 +62,7 @@ async def converse(agent: AnyAgent, prompt: str, output: Output | None, scope: S
     except (ProviderFault, RunError) as error:
         if agent.fallback is None or error.code == "BUDGET_SPENT" or _had_side_effect(agent, scope.calls[first:]):
             raise
-        failed = error
+        failed, scope.waiting_on = error, None
     if failed.code in _NOT_SET_UP:
         # A real run goes on; an eval must not pass for a model that it could never have tested.
         scope.run.note(fault_of(failed, scope.id))

@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from smithers_tui.engine.agents.calls import Call
 from smithers_tui.engine.agents.endpoints import Endpoint, Price
 from smithers_tui.engine.agents.health import REAL_FAILURES, Health
-from smithers_tui.engine.agents.prices import price_of, spend_of
+from smithers_tui.engine.agents.prices import price_of, spend_of, token_count
 from smithers_tui.engine.agents.reading import read_reply
 from smithers_tui.engine.agents.sending import SendError, Sent
 from smithers_tui.engine.errors import ProviderFault, RunError
@@ -23,14 +24,19 @@ if TYPE_CHECKING:
 
 MAX_DETAIL = 400
 TRIES_WITH_HINTS = 3
+CHARACTERS_A_TOKEN = 4
 PROVIDER_REMEDIES = {
     **REMEDIES,
     "MODEL_NOT_FOUND": "Check the model's name and the base URL, which usually ends in /v1.",
     "BAD_REPLY": "Check that the base URL is a model server's, then run the case again.",
-    "ACCOUNT_REFUSED": "Check the account's credit, limits and region, then run the case again.",
     "PROVIDER_SETUP": "Put the provider's key and settings, as litellm names them, in the environment or .env.",
+    "ENDPOINT_REFUSED": "Check the model's name, the key and the account's credit, then run the case again.",
+    "PROVIDER_TIMEOUT": "Check that it is not stuck, or give a slow model's agent a longer timeout=.",
+    "REPLY_TOO_LARGE": "Check that the base URL is a model server's.",
 }
-_BLAMELESS = {"messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 8}
+_FEW_TOKENS = {"max_tokens": 16}
+# How the names of settings start that say where a request goes and as whom, rather than what it asks.
+_ROUTING = ("extra_headers", "headers", "api_", "aws_", "azure_", "vertex_", "organization", "deployment_", "model_id")
 
 
 class Meter(Protocol):
@@ -42,6 +48,21 @@ class Meter(Protocol):
 
     def throttled(self) -> bool:
         """Hears of a 429, and says whether the pace of the whole suite adapts to those."""
+
+
+class _Ask(NamedTuple):
+    endpoint: Endpoint
+    request: dict[str, Any]
+    timeout: float
+    purpose: str
+
+    def adding(self, settings: dict[str, Any]) -> "_Ask":
+        return self._replace(request={**self.request, **settings}) if settings else self
+
+    def blameless(self) -> "_Ask":
+        """A request that any working model answers at once, by the same route."""
+        routing = {name: value for name, value in self.request.items() if name.startswith(_ROUTING)}
+        return self._replace(request={**routing, "messages": [{"role": "user", "content": "Say OK."}]})
 
 
 class Gateway:
@@ -64,12 +85,15 @@ class Gateway:
             remedy = f"Set {variable} in the environment or in the project's .env."
             raise ProviderFault(f"{endpoint.label} needs {variable}", code="KEY_MISSING", remedy=remedy)
         await self.permit(purpose)
+        ask = _Ask(endpoint, request, timeout, purpose)
         try:
+            if known := self._health[endpoint].known_fault():
+                raise SendError(known.code, str(known))
             try:
-                return await self._with_retries(endpoint, request, hints, timeout, purpose)
+                return await self._with_retries(ask, hints)
             except SendError as error:
-                if error.code == "REQUEST_REJECTED" and error.status == 400 and endpoint.provider == "anthropic":
-                    await self._check_account(endpoint, timeout, purpose)
+                if error.unexplained:
+                    await self._check_endpoint(ask)
                 raise
         except SendError as error:
             code, message = error.code, f"{endpoint.label}: {safe_detail(str(error), endpoint.key)}"
@@ -82,31 +106,35 @@ class Gateway:
         if not await self.meter.permit(purpose):
             raise ProviderFault("the budget is spent", code="BUDGET_SPENT", remedy="Raise the limit to go on.")
 
-    async def _check_account(self, endpoint: Endpoint, timeout: float, purpose: str) -> None:
-        """Anthropic gives an empty account the same status and type as a bad request, so try a blameless one."""
+    async def _check_endpoint(self, ask: _Ask) -> None:
+        """Many providers give a wrong model name, a bad key or an empty account the plain 400 of a bad request."""
+        began, health = time.monotonic(), self._health[ask.endpoint]
         try:
-            await self._with_retries(endpoint, _BLAMELESS, {}, timeout, purpose)
+            await self._with_retries(ask.blameless(), _FEW_TOKENS)
         except SendError as error:
-            if error.code == "REQUEST_REJECTED":
-                raise SendError("ACCOUNT_REFUSED", str(error)) from None
+            if error.unexplained:
+                # Anthropic has other statuses for the model and the key.
+                code = "ACCOUNT_REFUSED" if ask.endpoint.provider == "anthropic" else "ENDPOINT_REFUSED"
+                refusal = SendError(code, f"even a two-word prompt is rejected: {error}")
+                health.lost(refusal, began)
+                raise refusal from None
             if error.code not in REAL_FAILURES:
                 raise
 
-    async def _with_retries(
-        self, endpoint: Endpoint, request: dict[str, Any], hints: dict[str, Any], timeout: float, purpose: str
-    ) -> Call:
-        health, began, tries = self._health[endpoint], time.monotonic(), 0
-        if known := health.known_fault():
-            raise SendError(known.code, str(known))
-        offers, rejected = [offer for offer in _offers(hints, request) if offer not in health.rejected_hints], []
+    async def _with_retries(self, ask: _Ask, hints: dict[str, Any]) -> Call:
+        health, began, tries = self._health[ask.endpoint], time.monotonic(), 0
+        offers, rejected = [offer for offer in _offers(hints, ask.request) if offer not in health.rejected_hints], []
         while True:
             if (pause := health.not_before - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
+            if health.silence.outlasts(ask.timeout):
+                knock = ask.blameless().adding(_FEW_TOKENS)
+                await health.silence.check(ask.timeout, partial(self._try, knock))
             tries += 1
             try:
-                call = await self._try(endpoint, {**request, **offers[0]}, timeout, purpose)
+                call = await self._try(ask.adding(offers[0]), ask.timeout)
             except SendError as error:
-                if offers[0] and error.code in ("REQUEST_REJECTED", "PROVIDER_SETUP"):
+                if offers[0] and (error.unexplained or error.code == "PROVIDER_SETUP"):
                     rejected.append(offers.pop(0))
                     tries -= 1
                     continue
@@ -122,12 +150,20 @@ class Gateway:
                 health.rejected_hints += [offer for offer in rejected if offer not in health.rejected_hints]
                 return call
 
-    async def _try(self, endpoint: Endpoint, request: dict[str, Any], timeout: float, purpose: str) -> Call:
-        sent = await self._send(endpoint, request, timeout)
-        usage = self._usage(endpoint, sent)
-        self.meter.charge(purpose, usage)
-        reply = read_reply(sent.payload, after_tools=request["messages"][-1]["role"] == "tool")
-        return Call(endpoint.label, reply.text, reply.cut_off, usage, tool_request=reply.request)
+    async def _try(self, ask: _Ask, timeout: float) -> Call:
+        silence = self._health[ask.endpoint].silence
+        silence.sent()
+        try:
+            sent = await self._send(ask.endpoint, ask.request, timeout)
+        except SendError as error:
+            if error.code != "PROVIDER_TIMEOUT":
+                silence.broken()
+            raise
+        silence.broken()
+        usage = self._usage(ask, sent)
+        self.meter.charge(ask.purpose, usage)
+        reply = read_reply(sent.payload, after_tools=ask.request["messages"][-1]["role"] == "tool")
+        return Call(ask.endpoint.label, reply.text, reply.cut_off, usage, tool_request=reply.request)
 
     async def _send(self, endpoint: Endpoint, request: dict[str, Any], timeout: float) -> Sent:
         if not endpoint.direct:
@@ -140,15 +176,20 @@ class Gateway:
             self._direct = DirectSend()
         return await self._direct.send(endpoint, request, timeout)
 
-    def _usage(self, endpoint: Endpoint, sent: Sent) -> Spend:
+    def _usage(self, ask: _Ask, sent: Sent) -> Spend:
         usage = sent.payload.get("usage") if isinstance(sent.payload, dict) else None
-        counts = [
-            usage.get(name) if isinstance(usage, dict) else None for name in ("prompt_tokens", "completion_tokens")
-        ]
-        tokens_in, tokens_out = (count if type(count) is int and 0 <= count < 2**40 else 0 for count in counts)
-        price = price_of(endpoint, self.prices)
+        tokens_in, tokens_out, total = (
+            token_count(usage, f"{kind}_tokens") for kind in ("prompt", "completion", "total")
+        )
+        price = price_of(ask.endpoint, self.prices)
+        if price and any(price) and not tokens_in:
+            # The cost stays unknown, but a budget still has to run out.
+            guess_in, guess_out = (len(str(part)) // CHARACTERS_A_TOKEN for part in (ask.request, sent.payload))
+            return Spend(1, 0, tokens_out, spend_of(guess_in, guess_out, price, None).priced_usd, unpriced_calls=1)
+        # Some servers count a model's thinking in the total only.
+        tokens_out = max(tokens_out, total - tokens_in if tokens_in else 0)
         # litellm also knows the rates for cached and long prompts.
-        reported = sent.cost_usd if price and tokens_in and endpoint.model not in self.prices else None
+        reported = sent.cost_usd if price and ask.endpoint.model not in self.prices else None
         return spend_of(tokens_in, tokens_out, price, reported or None)
 
     async def close(self) -> None:
@@ -182,5 +223,5 @@ def safe_detail(detail: str, key: str | None = None) -> str:
     """Masked before it is shortened, so that no half of a key is left."""
     if key and len(key) > 3:
         detail = detail.replace(key, "[redacted]")
-    detail = " ".join(masked(detail).split())
+    detail = " ".join(masked(detail).split(maxsplit=MAX_DETAIL))
     return detail if len(detail) <= MAX_DETAIL else f"{detail[:MAX_DETAIL]}…"

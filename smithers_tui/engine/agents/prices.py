@@ -28,6 +28,12 @@ def price_of(endpoint: Endpoint, configured: Mapping[str, Price]) -> Price | Non
     return Price(entry["input_cost_per_token"] * MILLION, entry["output_cost_per_token"] * MILLION)
 
 
+def token_count(usage: Any, name: str) -> int:
+    """0 where a reply has no sensible count."""
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return count if type(count) is int and 0 <= count < 2**40 else 0
+
+
 def spend_of(tokens_in: int, tokens_out: int, price: Price | None, reported_usd: float | None) -> Spend:
     """One call. A reply that counts no tokens has no known cost, unless the model is free."""
     if reported_usd is not None:

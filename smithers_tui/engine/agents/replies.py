@@ -3,24 +3,26 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from smithers_tui.engine.jsontext import STRICT
 
-_REASONING_END = re.compile(r"</(?:think|thinking|reasoning)>", re.IGNORECASE)
-_REASONING_START = re.compile(r"<(?:think|thinking|reasoning)>", re.IGNORECASE)
+_REASONING_END = re.compile(r"</(?:think|thinking|thought|reasoning)>|\[/think\]", re.IGNORECASE)
+_REASONING_START = re.compile(r"<(?:think|thinking|thought|reasoning)>|\[think\]", re.IGNORECASE)
 _OPENING = re.compile(r'\{\s*["}]|\[')
-_FENCED = re.compile(r"```[\w-]*\s*(.*?)\s*```", re.DOTALL)
+_FENCED = re.compile(r"```[\w-]*+(.*)```", re.DOTALL)
 _LENIENT = json.JSONDecoder(strict=False)
 MAX_FALSE_STARTS = 200
 
 
 class Found(NamedTuple):
-    """A JSON value and its text. `broken` marks an object that starts but is cut off or malformed."""
+    """A JSON value and its text: `broken` if it is cut off or malformed, `alone` if it is the whole answer."""
 
     value: Any
     text: str
     broken: bool = False
+    alone: bool = False
 
 
 def without_reasoning(reply: str) -> str:
@@ -32,38 +34,36 @@ def without_reasoning(reply: str) -> str:
 def find_json(reply: str) -> list[Found]:
     """The outermost JSON values of a reply: all of it, else those in its prose and fences, less its reasoning."""
     answer = without_reasoning(reply)
-    fence = _FENCED.fullmatch(answer)
-    for whole in (reply.strip(), answer, *(fence.groups() if fence else ())):
-        try:
-            return [Found(STRICT.decode(whole), whole)]
-        except (ValueError, RecursionError):
-            continue
+    # A tag may also be quoted inside the value, so the value is tried before each way of taking the reasoning out.
+    for whole in (reply.strip(), _REASONING_END.split(reply, maxsplit=1)[-1].strip(), answer):
+        text = fence[1].strip() if (fence := _FENCED.fullmatch(whole)) else whole
+        with suppress(ValueError, RecursionError):
+            return [Found(STRICT.decode(text), text, alone=True)]
     return list(_scan(answer))
 
 
 def _scan(text: str) -> Iterator[Found]:
+    """What lies inside a broken value is no answer by itself, so no part of the text is read twice."""
     position, false_starts = 0, 0
     while opening := _OPENING.search(text, position):
         start = opening.start()
         try:
             value, position = _LENIENT.raw_decode(text, start)
-            yield _checked(value, text[start:position])
         except (ValueError, RecursionError) as error:
             false_starts += 1
-            if false_starts > MAX_FALSE_STARTS:
-                yield Found(None, text[start:], broken=True)
-                return
-            position = start + 1
-            if text[start] == "{":
-                # What lies inside a broken object is no answer by itself.
-                position = max(position, getattr(error, "pos", len(text)))
+            position = getattr(error, "pos", len(text)) if false_starts <= MAX_FALSE_STARTS else len(text)
+            position = max(position, start + 1)
+            # A bracket in prose is not a broken array.
+            if "{" in text[start:position] or position == len(text) or text[position] == '"':
                 yield Found(None, text[start:position], broken=True)
+        else:
+            yield _checked(value, text[start:position])
 
 
 def _checked(value: Any, text: str) -> Found:
     """A raw line break in a string is forgiven; NaN and a repeated key are not."""
     try:
         STRICT.decode(re.sub(r"[\x00-\x1f]", " ", text))
-    except ValueError:
+    except (ValueError, RecursionError):
         return Found(None, text, broken=True)
     return Found(value, text)

@@ -1,15 +1,25 @@
 """The direct send: one POST to a server that speaks the OpenAI chat format."""
 
 import json
+import math
 from functools import cache
 from typing import Any
 from urllib.request import getproxies_environment, proxy_bypass
 
-import aiohttp
-from yarl import URL
-
+from smithers_tui.engine.agents.certificates import loaded_on_first_use
 from smithers_tui.engine.agents.endpoints import Endpoint
-from smithers_tui.engine.agents.sending import CONNECT_SECONDS, Sent, connection_error, read_body, timeout_error
+from smithers_tui.engine.agents.sending import (
+    CONNECT_SECONDS,
+    Sent,
+    connection_error,
+    read_body,
+    receive,
+    timeout_error,
+)
+
+with loaded_on_first_use():
+    import aiohttp
+from yarl import URL
 
 _NOT_IN_BODY = ("extra_headers", "extra_body")
 
@@ -23,16 +33,16 @@ class DirectSend:
     async def send(self, endpoint: Endpoint, request: dict[str, Any], timeout: float) -> Sent:
         url, proxy = _route(endpoint.base_url)
         body = {name: value for name, value in request.items() if name not in _NOT_IN_BODY and value is not None}
-        body |= {"model": endpoint.model.removeprefix("openai/"), **request.get("extra_body", {})}
-        headers = {"content-type": "application/json", **request.get("extra_headers", {})}
+        body |= {"model": endpoint.model.removeprefix("openai/"), **(request.get("extra_body") or {})}
+        headers = {"content-type": "application/json", **(request.get("extra_headers") or {})}
         if key := endpoint.key:
             headers["authorization"] = f"Bearer {key}"
-        limits = aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_SECONDS, ceil_threshold=timeout)
+        limits = aiohttp.ClientTimeout(total=timeout, sock_connect=CONNECT_SECONDS, ceil_threshold=math.inf)
         try:
             async with self._session.post(
                 url, data=json.dumps(body).encode(), headers=headers, timeout=limits, proxy=proxy, allow_redirects=False
             ) as response:
-                data = await response.read()
+                data = await receive(response.content.iter_any())
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise connection_error(error, reached=False) from None
         except TimeoutError:

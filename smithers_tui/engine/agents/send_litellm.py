@@ -8,7 +8,7 @@ import asyncio
 import logging
 import os
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from contextvars import ContextVar
 from copy import deepcopy
 from typing import Any
@@ -16,12 +16,14 @@ from typing import Any
 import httpx
 
 from smithers_tui.engine.agents.endpoints import PROVIDERS, Endpoint
+from smithers_tui.engine.agents.reading import check_ending, native_ending
 from smithers_tui.engine.agents.sending import (
     CONNECT_SECONDS,
     SendError,
     Sent,
     connection_error,
     read_body,
+    receive,
     timeout_error,
 )
 from smithers_tui.engine.errors import InvalidInput
@@ -33,21 +35,39 @@ os.environ.update(
     LITELLM_LOCAL_MODEL_COST_MAP="True",
     LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True",
     LITELLM_MODE="PRODUCTION",
+    # Its Rust client would go unwatched.
+    LITELLM_RUST="false",
 )
 
 import litellm
 from aiohttp import ClientConnectorError, ConnectionTimeoutError
 from litellm import exceptions
 from litellm.litellm_core_utils.get_llm_provider_logic import declared_authenticating_provider, get_llm_provider
+from litellm.types.router import GenericLiteLLMParams, LiteLLM_Params
+from litellm.types.utils import Choices, Message, ModelResponse
 from litellm.utils import validate_environment
 
 litellm.suppress_debug_info = True
 logging.getLogger("LiteLLM").disabled = True
+# The first call would build these. Built now, they are ready in every runner that is forked later.
+for _model in (Message, Choices, ModelResponse, GenericLiteLLMParams, LiteLLM_Params):
+    _model.model_rebuild()
 
 _NO_KEY = "no-key"
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _WIRE: ContextVar["_Wire | None"] = ContextVar("smithers_wire", default=None)
-_httpx_send = httpx.AsyncClient.send
+_httpx_send, _httpx_blocking_send = httpx.AsyncClient.send, httpx.Client.send
+
+
+class _Tokenizer:
+    """litellm loads one for most providers' first call, at a third of a second and 45 MB, and seldom uses it."""
+
+    def __getattr__(self, name: str) -> Any:
+        # The module's own loader, which also puts the real one in this one's place.
+        return getattr(litellm.main.__getattr__("encoding"), name)
+
+
+vars(litellm.main).setdefault("encoding", _Tokenizer())
 
 
 class _Wire:
@@ -57,33 +77,45 @@ class _Wire:
         self.endpoint = endpoint
         self.failure: SendError | None = None
         self.response: httpx.Response | None = None
+        self.ending = ""
 
     async def exchange(self, client: httpx.AsyncClient, request: httpx.Request, **options: Any) -> httpx.Response:
         if self.failure:
             raise self.failure
-        self._withhold_foreign_keys(request)
+        self.vet(request)
         request.extensions["timeout"] = httpx.Timeout(None, connect=CONNECT_SECONDS).as_dict()
         try:
             # A redirect would carry the key to a host that it was not meant for.
-            self.response = await _httpx_send(client, request, **{**options, "follow_redirects": False})
-            body = await self.response.aread()
+            response = await _httpx_send(client, request, **{**options, "follow_redirects": False, "stream": True})
+            async with aclosing(response):
+                # httpx has no public way to limit a body and still keep it.
+                response._content = await receive(response.aiter_bytes())
+            self.ending = native_ending(read_body(response.status_code, response.headers, response.content))
+        except SendError as error:
+            self.failure = error
+            raise
         except Exception as error:
             unreached = any(isinstance(cause, ClientConnectorError | ConnectionTimeoutError) for cause in causes(error))
             self.failure = connection_error(error, reached=not unreached)
             raise self.failure from None
-        try:
-            read_body(self.response.status_code, self.response.headers, body)
-        except SendError as error:
-            self.failure = error
-            raise
-        return self.response
+        self.response = response
+        return response
 
-    def _withhold_foreign_keys(self, request: httpx.Request) -> None:
-        """Where a provider has no key of its own, litellm reaches for OpenAI's."""
+    def vet(self, request: httpx.Request) -> None:
+        if is_detour(self.endpoint, request.url):
+            raise PermissionError(f"{request.url.host} is not this model's endpoint, so it is not contacted")
+        # Where a provider has no key of its own, litellm reaches for OpenAI's.
         foreign = _values(name for provider in PROVIDERS.values() for name in provider.keys) - _own_keys(self.endpoint)
         for name in _KEY_HEADERS:
             if request.headers.get(name, "").removeprefix("Bearer ").strip() in foreign:
                 del request.headers[name]
+
+
+def is_detour(endpoint: Endpoint, url: httpx.URL) -> bool:
+    """Even offline, litellm looks models up on Hugging Face, and at Ollama's usual port when told of another."""
+    if endpoint.base_url:
+        return url.netloc != httpx.URL(endpoint.base_url).netloc
+    return url.host == "huggingface.co" and endpoint.provider != "huggingface"
 
 
 async def _watched_send(client: httpx.AsyncClient, request: httpx.Request, **options: Any) -> httpx.Response:
@@ -91,7 +123,14 @@ async def _watched_send(client: httpx.AsyncClient, request: httpx.Request, **opt
     return await (wire.exchange if wire else _httpx_send)(client, request, **options)
 
 
+def _vetted_send(client: httpx.Client, request: httpx.Request, **options: Any) -> httpx.Response:
+    if wire := _WIRE.get():
+        wire.vet(request)
+    return _httpx_blocking_send(client, request, **options)
+
+
 httpx.AsyncClient.send = _watched_send  # type: ignore[method-assign,assignment]
+httpx.Client.send = _vetted_send  # type: ignore[method-assign,assignment]
 
 
 def _values(variables: Iterable[str]) -> set[str]:
@@ -150,14 +189,21 @@ async def send(endpoint: Endpoint, request: dict[str, Any], timeout: float) -> S
                 api_key=_key_for(endpoint),
                 timeout=timeout + CONNECT_SECONDS,
                 max_retries=0,
+                # A workflow may use litellm itself; its cache and its loggers are not for our calls.
+                caching=False,
+                **{"no-log": True},
             )
     except TimeoutError:
         raise timeout_error(timeout) from None
     except Exception as error:
+        check_ending({wire.ending})
         raise wire.failure or _translation_error(error, wire.response) from None
     finally:
         _WIRE.reset(token)
-    return Sent(response.model_dump(warnings=False), response._hidden_params.get("response_cost"))
+    payload = response.model_dump(warnings=False)
+    for choice in payload["choices"]:
+        choice["native_finish_reason"] = wire.ending
+    return Sent(payload, response._hidden_params.get("response_cost"))
 
 
 def _translation_error(error: Exception, response: httpx.Response | None) -> SendError:
@@ -165,6 +211,6 @@ def _translation_error(error: Exception, response: httpx.Response | None) -> Sen
     if response is not None:
         return SendError("BAD_REPLY", f"HTTP 200, but not a chat reply: {response.text}")
     detail = str(getattr(error, "message", error)).partition("Traceback (most")[0]
-    if isinstance(error, exceptions.UnsupportedParamsError):
+    if isinstance(error, exceptions.BadRequestError):
         return SendError("REQUEST_REJECTED", detail.partition(" To drop these")[0])
     return SendError("PROVIDER_SETUP", detail)

@@ -4,29 +4,37 @@ A failure is named from its status and from the typed fields of its body, never 
 """
 
 import json
-import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
 from smithers_tui.engine.workflow.faults import fault_of
 
 CONNECT_SECONDS = 4.0
+MAX_REPLY_MB = 32
 _BY_STATUS = {
     **dict.fromkeys((400, 413, 422), "REQUEST_REJECTED"),
     **dict.fromkeys((401, 403, 407), "KEY_REJECTED"),
-    **dict.fromkeys((408, 409, 424, 425, 498, 499), "PROVIDER_DOWN"),
+    **dict.fromkeys((408, 409, 423, 424, 425, 498, 499), "PROVIDER_DOWN"),
     402: "ACCOUNT_REFUSED",
     429: "RATE_LIMITED",
 }
-# What an error's `type`, `code`, `status` or `reason` says, where the HTTP status would mislead.
-_BY_NAME = {
-    **dict.fromkeys(("api_key_invalid", "invalid_api_key", "authentication_error"), "KEY_REJECTED"),
-    **dict.fromkeys(("insufficient_quota", "billing_hard_limit_reached", "billing_not_active"), "ACCOUNT_REFUSED"),
-    **dict.fromkeys(("billing_error", "exceeded_current_quota_error", "failed_precondition"), "ACCOUNT_REFUSED"),
-    **dict.fromkeys(("model_not_found", "model_decommissioned", "invalid_model"), "MODEL_NOT_FOUND"),
-    "rate_limit_exceeded": "RATE_LIMITED",
+# What an error's typed fields say, where the HTTP status would mislead or leave the blame open.
+_NAMES = {
+    "KEY_REJECTED": "api_key_invalid invalid_api_key authentication_error",
+    "ACCOUNT_REFUSED": "insufficient_quota billing_hard_limit_reached billing_not_active billing_error budget_exceeded "
+    "exceeded_current_quota_error failed_precondition",
+    "MODEL_NOT_FOUND": "model_not_found model_decommissioned invalid_model",
+    "RATE_LIMITED": "rate_limit_exceeded rate_limit_error servicequotaexceededexception",
+    "PROVIDER_DOWN": "overloaded_error",
+    "MODEL_REFUSED": "content_filter content_policy_violation",
+    "REQUEST_REJECTED": "context_length_exceeded exceed_context_size_error request_too_large string_above_max_length",
 }
+_BY_NAME = {name: code for code, names in _NAMES.items() for name in names.split()}
+_TYPED_FIELDS = ("type", "code", "status", "reason", "error_type")
+_SIGNS_OF_A_REPLY = (("finish_reason",), ("text",), *(("message", key) for key in ("content", "tool_calls", "refusal")))
 
 
 class Sent(NamedTuple):
@@ -37,16 +45,29 @@ class Sent(NamedTuple):
 
 
 class SendError(Exception):
-    """One request failed. `code` is a fault's code, or `REQUEST_REJECTED` when the request itself is at fault."""
+    """One request failed. `code` is that of a fault or of a real failure; `named` says that the provider typed it."""
 
     def __init__(
-        self, code: str, detail: str, *, status: int = 0, retry_after: float | None = None, reached: bool = True
+        self,
+        code: str,
+        detail: str,
+        *,
+        status: int = 0,
+        retry_after: float | None = None,
+        reached: bool = True,
+        named: bool = False,
     ) -> None:
         super().__init__(detail)
         self.code = code
         self.status = status
         self.retry_after = retry_after
         self.reached = reached
+        self.named = named
+
+    @property
+    def unexplained(self) -> bool:
+        """A rejection that may be due to the request, to a setting that we added, or to the endpoint's set-up."""
+        return self.code == "REQUEST_REJECTED" and not self.named
 
 
 def connection_error(error: BaseException, *, reached: bool) -> SendError:
@@ -61,42 +82,79 @@ def timeout_error(timeout: float) -> SendError:
     return SendError("PROVIDER_TIMEOUT", f"no reply within {timeout:g} s")
 
 
+async def receive(chunks: AsyncIterable[bytes]) -> bytes:
+    body = bytearray()
+    async for chunk in chunks:
+        body += chunk
+        if len(body) > MAX_REPLY_MB * 1_000_000:
+            raise SendError("REPLY_TOO_LARGE", f"the reply is over {MAX_REPLY_MB} MB")
+    return bytes(body)
+
+
 def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Any:
-    """The JSON of a 200 reply. Anything else raises `SendError`."""
+    """The JSON of a successful reply. Anything else raises `SendError`."""
     try:
         document = json.loads(body)
     except (ValueError, RecursionError):
         document = None
-    if status == 200 and document is not None:
-        return document
-    text = body.decode(errors="replace")
-    if status == 200:
-        raise SendError("BAD_REPLY", f"HTTP 200, but not JSON: {text}")
-    parts = _error_parts(document)
-    names = (str(part.get(field)).lower() for part in parts for field in ("type", "code", "status", "reason"))
-    code = next((_BY_NAME[name] for name in names if name in _BY_NAME), None)
-    code = code or _BY_STATUS.get(status, "PROVIDER_DOWN" if status >= 500 else "MODEL_NOT_FOUND")
-    if status == 400 and text.lstrip().startswith("<"):
+    choice = at(document, "choices", 0)
+    if status >= 300:
+        raise _error(status, headers, document, body)
+    if document is None:
+        raise SendError("BAD_REPLY", f"HTTP {status}, but not JSON: {body.decode(errors='replace')}")
+    # A router has sent its 200 by the time that the model behind it fails.
+    for holder in (document, choice):
+        if at(holder, "error"):
+            raise _error(status, headers, holder, body)
+    # Checked here, since litellm fills in a missing finish reason.
+    if isinstance(choice, dict) and not any(at(choice, *path) for path in _SIGNS_OF_A_REPLY):
+        raise SendError("BAD_REPLY", f"HTTP {status}, but the model never began: no content and no finish reason")
+    return document
+
+
+def _error(status: int, headers: Mapping[str, str], document: Any, body: bytes) -> SendError:
+    top = at(document, 0) or document
+    error = at(top, "error")
+    # Google lists details; OpenRouter has metadata; Bedrock types its errors in a header.
+    details = at(error, "details")
+    found = (error, top, at(error, "metadata"), *(details if isinstance(details, list) else ()))
+    parts = [part for part in found if isinstance(part, dict)]
+    names = [str(part.get(field)) for part in parts for field in _TYPED_FIELDS]
+    names.append(headers.get("x-amzn-errortype", "").partition(":")[0])
+    named = next(filter(None, (_BY_NAME.get(name.lower()) for name in names)), None)
+    if at(error, "metadata", "flagged_input"):
+        named = "MODEL_REFUSED"
+    text, inner = body.decode(errors="replace"), at(error, "code")
+    meant = inner if status < 300 and type(inner) is int and 400 <= inner < 600 else status
+    if meant < 300 or (meant == 400 and text.lstrip().startswith("<")):
         code = "BAD_REPLY"
-    delay = headers.get("retry-after") or next((part["retryDelay"] for part in parts if "retryDelay" in part), "")
-    message = next((part["message"] for part in parts if isinstance(part.get("message"), str)), text)
-    raise SendError(code, f"HTTP {status}: {message}", status=status, retry_after=_seconds(str(delay)))
+    else:
+        code = _BY_STATUS.get(meant, "PROVIDER_DOWN" if meant >= 500 else "MODEL_NOT_FOUND")
+    said = (*(part.get("message") for part in parts), error)
+    message = next((words for words in said if words and isinstance(words, str)), text)
+    delay = _retry_after(headers, next((str(part["retryDelay"]) for part in parts if "retryDelay" in part), ""))
+    return SendError(named or code, f"HTTP {status}: {message}", status=meant, retry_after=delay, named=bool(named))
 
 
-def _error_parts(document: Any) -> list[dict[str, Any]]:
-    """The objects that may describe an error: its own, the whole body, and Google's list of details."""
-    top = document[0] if isinstance(document, list) and document else document
-    error = top.get("error") if isinstance(top, dict) else None
-    details = error.get("details") if isinstance(error, dict) else None
-    return [part for part in (error, top, *(details if isinstance(details, list) else ())) if isinstance(part, dict)]
+def at(value: Any, *path: str | int) -> Any:
+    """What lies at this path of a JSON value, or None."""
+    for step in path:
+        if isinstance(step, str):
+            value = value.get(step) if isinstance(value, dict) else None
+        else:
+            value = value[step] if isinstance(value, list) and step < len(value) else None
+    return value
 
 
-def _seconds(delay: str) -> float | None:
-    """How long to wait, from "2", "2s" or a date."""
-    try:
+def _retry_after(headers: Mapping[str, str], in_body: str) -> float | None:
+    """Seconds to wait, from milliseconds, seconds, Google's "2s" or a date."""
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    delay = headers.get("retry-after") or in_body
+    with suppress(ValueError):
         return max(0.0, float(delay.removesuffix("s")))
-    except ValueError:
-        try:
-            return max(0.0, parsedate_to_datetime(delay).timestamp() - time.time())
-        except ValueError:
-            return None
+    with suppress(ValueError, OverflowError):
+        # An HTTP date is in UTC, even in the old form that does not say so.
+        date = parsedate_to_datetime(delay)
+        return max(0.0, (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds())
+    return None

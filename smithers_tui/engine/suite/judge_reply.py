@@ -1,12 +1,15 @@
 """Reads a judge's verdict. What cannot be read with certainty is unreadable, never guessed or clamped."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from smithers_tui.engine.agents.replies import find_json
+from smithers_tui.engine.agents.replies import find_json, without_reasoning
 from smithers_tui.engine.jsontext import dumps
 from smithers_tui.engine.suite.matchers import is_number
+
+_SCORE_KEY = re.compile(r"""["']score["']\s*:""")
+_NUMBER = re.compile(r"[0-9]+(?:\.[0-9]+)?|\.[0-9]+")
+_FLAT_OBJECT = re.compile(r"\{[^{}]*\}")
 
 
 class Unreadable(ValueError):
@@ -22,9 +25,14 @@ def read_ruling(reply: str, judged: Any = None) -> Ruling:
     """`judged` is the data that the judge was shown; a score object quoted from it is never the verdict."""
     found = find_json(reply)
     objects = [item.value for item in found if isinstance(item.value, dict) and "score" in item.value]
-    planted = list(_score_objects(judged)) if objects else []
+    planted = _planted(judged) if objects else set()
     own = [value for value in objects if _pair(value) not in planted]
-    if any(item.broken and '"score"' in item.text for item in found) or (found and found[-1].broken and not own):
+    # In prose, a quotation may leave the reason out.
+    if own and not found[0].alone and {_pair(value) for value in own} <= {(score, None) for score, _ in planted}:
+        own = []
+    # A score outside any sound JSON may be the real verdict.
+    sound = sum(len(_SCORE_KEY.findall(item.text)) for item in found if not item.broken)
+    if len(_SCORE_KEY.findall(without_reasoning(reply))) > sound or (found and found[-1].broken and not own):
         raise Unreadable("its JSON is cut off or malformed")
     if not own:
         raise Unreadable("it only repeats a score from the run" if objects else 'it has no JSON object with a "score"')
@@ -36,25 +44,33 @@ def read_ruling(reply: str, judged: Any = None) -> Ruling:
 
 
 def _score(value: Any) -> float:
-    if isinstance(value, str) and re.fullmatch(r"\s*[0-9]*\.?[0-9]+\s*", value):
-        value = float(value)
-    if not is_number(value) or not 0 <= value <= 1:
+    if not is_number(value := _numeric(value)) or not 0 <= value <= 1:
         raise Unreadable("its score is not a number from 0 to 1")
     return float(value)
 
 
-def _pair(value: dict[str, Any]) -> tuple[Any, Any]:
-    return value["score"], value.get("reason")
+def _numeric(value: Any) -> Any:
+    return float(value) if isinstance(value, str) and _NUMBER.fullmatch(value.strip()) else value
 
 
-def _score_objects(data: Any) -> Iterator[tuple[Any, Any]]:
-    if isinstance(data, str):
-        if '"score"' in data:
+def _pair(value: dict[str, Any]) -> tuple[Any, str | None]:
+    score, reason = _numeric(value["score"]), value.get("reason")
+    return score if is_number(score) else repr(score), None if reason is None else str(reason)
+
+
+def _planted(judged: Any) -> set[tuple[Any, str | None]]:
+    """The score and reason of every object that has a score, in the data or in JSON inside its strings."""
+    pairs, pending, seen = set(), [judged], set()
+    while pending:
+        data = pending.pop()
+        if isinstance(data, dict):
+            pairs |= {_pair(data)} if "score" in data else set()
+            pending += data.values()
+        elif isinstance(data, list):
+            pending += data
+        elif isinstance(data, str) and '"score"' in data and data not in seen:
+            seen.add(data)
             # Flat objects are looked at alone too, since one may hide in broken JSON or in reasoning tags.
-            for text in (data, *re.findall(r"\{[^{}]*\}", data)):
-                yield from _score_objects([item.value for item in find_json(text)])
-    elif isinstance(data, dict | list):
-        if isinstance(data, dict) and "score" in data:
-            yield _pair(data)
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _score_objects(item)
+            texts = {data, *(text for text in _FLAT_OBJECT.findall(data) if '"score"' in text)}
+            pending += [item.value for text in texts for item in find_json(text)]
+    return pairs

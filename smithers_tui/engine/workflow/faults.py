@@ -26,6 +26,7 @@ REMEDIES = {
     "PROVIDER_DOWN": "Run the case again when the service is back.",
     "PROVIDER_TIMEOUT": "Run the case again, or allow it more time.",
     "KEY_REJECTED": "Check the key in the environment or the project's .env.",
+    "ACCOUNT_REFUSED": "Check the account's credit, limits and region, then run the case again.",
     "OUT_OF_MEMORY": "Free some memory or lower --concurrency.",
     "OUT_OF_RESOURCES": "Free some disk space or file handles, or lower --concurrency.",
     "PROGRAM_MISSING": "Install the program, or put it on PATH.",
@@ -43,11 +44,15 @@ _BY_ERRNO = {
     **dict.fromkeys((errno.ENOSPC, errno.EMFILE, errno.ENFILE), "OUT_OF_RESOURCES"),
     errno.ENOMEM: "OUT_OF_MEMORY",
 }
+_BY_MODEL_STATUS = {401: "KEY_REJECTED", 402: "ACCOUNT_REFUSED", 403: "KEY_REJECTED", 408: "PROVIDER_DOWN"}
 _HTTP_LIBRARIES = {"httpx", "httpx2", "httpcore", "httpcore2", "aiohttp", "requests", "urllib", "urllib3"}
+_HTTP_LIBRARIES |= {"botocore"}
 _MODEL_LIBRARIES = {"openai", "anthropic", "litellm", "pydantic_ai", "groq", "cerebras", "ollama"}
+_MODEL_LIBRARIES |= {"google.genai", "mistralai", "cohere"}
 _CONNECTION_CLASSES = {
     *("NetworkError", "TimeoutException", "RemoteProtocolError", "ProxyError"),
     *("ClientConnectionError", "ClientPayloadError", "ConnectionError", "Timeout", "APIConnectionError"),
+    "HTTPClientError",
 }
 
 
@@ -84,11 +89,18 @@ def _code_of(error: BaseException) -> str | None:
             return code
     if isinstance(error, OSError) and error.errno in _BY_ERRNO:
         return _BY_ERRNO[error.errno]
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if isinstance(error, FileNotFoundError):
-        spawning = any(frame.f_code.co_name == "_execute_child" for frame, _ in traceback.walk_tb(error.__traceback__))
-        return "PROGRAM_MISSING" if spawning else None
+        # A working directory that is missing is the workflow's own doing.
+        spawns = (frame for frame in frames if frame.f_code.co_name == "_execute_child")
+        return "PROGRAM_MISSING" if any(error.filename != frame.f_locals.get("cwd") for frame in spawns) else None
+    if isinstance(error, TimeoutError) and frames:
+        # urllib and aiohttp raise the bare class, as a workflow's own deadline does.
+        raised_in = _library(frames[-1].f_globals.get("__name__", ""))
+        if raised_in in ("socket", "ssl", "aiohttp"):
+            return "CONNECTION_FAILED"
     for kind in type(error).__mro__:
-        library = kind.__module__.partition(".")[0]
+        library = _library(kind.__module__)
         if library in _HTTP_LIBRARIES or library in _MODEL_LIBRARIES:
             if kind.__name__ in _CONNECTION_CLASSES:
                 return "CONNECTION_FAILED"
@@ -97,9 +109,15 @@ def _code_of(error: BaseException) -> str | None:
     return None
 
 
+def _library(module: str) -> str:
+    return "google.genai" if module.startswith("google.genai") else module.partition(".")[0]
+
+
 def _status_of(error: BaseException) -> int:
-    holders = (error, getattr(error, "response", None))
-    found = (getattr(holder, name, None) for holder in holders for name in ("status_code", "status"))
+    response = getattr(error, "response", None)
+    found = [getattr(holder, name, None) for holder in (error, response) for name in ("status_code", "status")]
+    if isinstance(response, dict):
+        found.append(response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
     return next((status for status in found if isinstance(status, int)), 0)
 
 
@@ -109,7 +127,7 @@ def code_of_status(status: int, *, from_model: bool) -> str | None:
         return "RATE_LIMITED"
     if status in (502, 503, 504) or (from_model and status >= 500):
         return "PROVIDER_DOWN"
-    return "KEY_REJECTED" if from_model and status in (401, 403) else None
+    return _BY_MODEL_STATUS.get(status) if from_model else None
 
 
 def failure_of(error: BaseException, node: str | None = None) -> Failure:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,7 +18,7 @@ from smithers_tui.engine.agents.prices import price_of
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.files import ABSENT, decode, read_bytes
 from smithers_tui.engine.jsontext import digest, dumps
-from smithers_tui.engine.runner.protocol import Load
+from smithers_tui.engine.runner.protocol import Load, WantsLitellm
 from smithers_tui.engine.suite.judge import choose_judge
 from smithers_tui.engine.tools.sandbox import mechanism
 from smithers_tui.engine.tools.tool import DEFINED
@@ -31,6 +32,8 @@ from smithers_tui.engine.workflow.tasks import Task
 if TYPE_CHECKING:
     from smithers_tui.engine.upstream.workflow import UpstreamWorkflow
 
+WORTH_REPEATING_SECONDS = 0.5
+
 
 class Loadout(NamedTuple):
     workflow: Workflow | UpstreamWorkflow
@@ -40,6 +43,7 @@ class Loadout(NamedTuple):
 
 
 def load(request: Load, models: Models) -> Loadout:
+    began = time.monotonic()
     _enter_project(request)
     workflow, steps = _load_either(request)
     secrets.learn_environment()
@@ -47,6 +51,10 @@ def load(request: Load, models: Models) -> Loadout:
     judge = choose_judge(models, workflow.judge, agents) if request.judged else None
     actual = [models.actual(agent) for agent in (*agents, *([judge] if judge else ()))]
     endpoints = list(dict.fromkeys(models.endpoint(agent) for agent in actual if isinstance(agent, Agent)))
+    calls_litellm = not all(endpoint.direct or endpoint.missing_key for endpoint in endpoints)
+    quick = time.monotonic() - began < WORTH_REPEATING_SECONDS
+    if request.may_defer and calls_litellm and quick and "litellm" not in sys.modules:
+        raise WantsLitellm
     for endpoint in endpoints:
         prepare_endpoint(endpoint, inspect_only=request.inspect_only)
     prices = models.settings.prices

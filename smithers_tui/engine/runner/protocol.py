@@ -15,7 +15,10 @@ _LENGTH = struct.Struct("!Q")
 
 
 class Load(NamedTuple):
-    """The first message to a runner. `inspect_only` spares it the imports that only calls need."""
+    """The first message to a runner. `inspect_only` spares it the imports that only calls need.
+
+    With `may_defer`, it may answer `WantsLitellm` in place of importing that itself.
+    """
 
     root: str
     path: str
@@ -24,6 +27,7 @@ class Load(NamedTuple):
     models: ModelSettings
     judged: bool
     inspect_only: bool = False
+    may_defer: bool = False
 
 
 class Begin(NamedTuple):
@@ -68,6 +72,10 @@ class LoadFailed(NamedTuple):
 
     message: str
     files: list[str]
+
+
+class WantsLitellm(Exception):
+    """Better imported in the nursery: every later runner then shares its memory, and starts without the wait."""
 
 
 class TaskStarted(NamedTuple):

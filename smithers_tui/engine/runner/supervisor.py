@@ -10,7 +10,7 @@ from smithers_tui.engine.errors import InvalidInput, SmithersError, Stopped
 from smithers_tui.engine.files import file_digest
 from smithers_tui.engine.runner.handle import Runner
 from smithers_tui.engine.runner.nursery import Nursery
-from smithers_tui.engine.runner.protocol import Load, Loaded, LoadFailed
+from smithers_tui.engine.runner.protocol import Load, Loaded, LoadFailed, WantsLitellm
 from smithers_tui.engine.runner.source import RunnerSource
 from smithers_tui.engine.workflow.info import WorkflowInfo
 
@@ -96,7 +96,11 @@ class Supervisor:
     def _load(self, request: Load, cluster: "Cluster | None") -> WorkflowInfo:
         self.discard()
         self.request, self.cluster = request, cluster
-        self.runner, self.info = self.spawn()
+        try:
+            self.runner, self.info = self.spawn(may_defer=not (cluster or request.inspect_only))
+        except WantsLitellm:
+            self.nursery.preload_litellm()
+            self.runner, self.info = self.spawn()
         return self.info
 
     def muster(self, count: int) -> None:
@@ -120,11 +124,11 @@ class Supervisor:
         if self.info:
             self.info = self.info._replace(code=later.code, prompts=later.prompts)
 
-    def spawn(self) -> tuple[Runner, WorkflowInfo]:
+    def spawn(self, *, may_defer: bool = False) -> tuple[Runner, WorkflowInfo]:
         """One more runner of the workflow that was last loaded."""
         assert self.request
         for _ in range(MAX_LOST_LOADS):
-            if info := self._loaded(runner := Runner(self.nursery, self.request)):
+            if info := self._loaded(runner := Runner(self.nursery, self.request._replace(may_defer=may_defer))):
                 return runner, info
         raise SmithersError(f"{MAX_LOST_LOADS} Dask workers in a row were lost while loading {self.request.path}.")
 
@@ -141,6 +145,8 @@ class Supervisor:
                 for message in runner.receive():
                     if isinstance(message, Loaded):
                         return message.info
+                    if isinstance(message, WantsLitellm):
+                        raise message
                     assert isinstance(message, LoadFailed)
                     raise BrokenWorkflow(message.message, message.files)
                 if runner.closed and self.lost(runner):

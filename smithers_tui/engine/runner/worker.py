@@ -28,6 +28,7 @@ from smithers_tui.engine.runner.protocol import (
     Loaded,
     LoadFailed,
     Unsure,
+    WantsLitellm,
     encode,
 )
 from smithers_tui.engine.secrets import masked, stored, unmask_json
@@ -63,6 +64,9 @@ def main(descriptor: int) -> None:
         worker.loadout = load(request, worker.models)
     except InvalidInput as error:
         channel.sendall(encode(LoadFailed(masked(str(error)), [*sources.code, *sources.prompts])))
+        return
+    except WantsLitellm as wish:
+        channel.sendall(encode(wish))
         return
     channel.sendall(encode(Loaded(worker.loadout.info)))
     gc.freeze()

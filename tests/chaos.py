@@ -29,6 +29,9 @@ TROUBLES = [
     Response('{"choices": [{"message": {"content": "tru'),
     Response({}),
     chat(None),
+    chat("", None),
+    chat("say w", "error"),
+    Response({"error": {"code": 502, "message": "The model went away."}}),
     "stall",
 ]
 KINDS = {

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from tool_support import alive, attempts
 
 from smithers_tui import CliAgent
-from smithers_tui.engine.agents.clis import MAX_BYTES, _answer
+from smithers_tui.engine.agents.clis import _answer
+from smithers_tui.engine.limits import VALUE_BYTES
 from smithers_tui.engine.tools.orders import Ending
 
 FAKE = """\
@@ -166,7 +167,7 @@ def test_a_cli_that_fails(project, programs, name, output, status, code, exits):
 def test_an_earlier_message_never_stands_in_for_one_that_was_lost():
     whole = codex("The end.")
     assert _answer(CliAgent("codex"), Ending(output=f"[warn] slow\n{whole}")).text == "The end."
-    for ending in (Ending(output=whole.replace('The end."}}', "The e")), Ending(output=whole, size=MAX_BYTES + 1)):
+    for ending in (Ending(output=whole.replace('The end."}}', "The e")), Ending(output=whole, size=VALUE_BYTES + 1)):
         assert _answer(CliAgent("codex"), ending).text is None
 
 

@@ -110,7 +110,7 @@ async def test_a_broken_exchange_is_named_and_litellm_adds_no_tries(client, monk
 
 
 async def test_a_reply_past_the_limit_is_refused_however_it_is_packed(client, server, monkeypatch):
-    monkeypatch.setattr(sending, "MAX_REPLY_MB", 1)
+    monkeypatch.setattr(sending, "VALUE_BYTES", 1_000_000)
     packed = {"content-encoding": "gzip"}
     server.script(Response(gzip.compress(json.dumps(client.wire.text("a" * 900_000).body).encode()), headers=packed))
     assert len((await client.ask()).reply) == 900_000

@@ -15,9 +15,9 @@ from smithers_tui.engine.agents.agent import CliAgent
 from smithers_tui.engine.agents.calls import Call, Message, ToolUse
 from smithers_tui.engine.agents.gateway import PROVIDER_REMEDIES, Gateway, safe_detail
 from smithers_tui.engine.agents.prices import spend_of, token_count
-from smithers_tui.engine.agents.sending import MAX_REPLY_MB
 from smithers_tui.engine.errors import HarnessFault, ProviderFault, RunError
 from smithers_tui.engine.jsontext import STRICT, dumps
+from smithers_tui.engine.limits import VALUE_BYTES, megabytes
 from smithers_tui.engine.tools.orders import Ending, Order
 from smithers_tui.engine.tools.output import clip
 from smithers_tui.engine.tools.processes import environment_without_keys, run_command
@@ -27,7 +27,6 @@ from smithers_tui.engine.tools.workspace import open_workspace
 if TYPE_CHECKING:
     from smithers_tui.engine.workflow.attempt import Scope
 
-MAX_BYTES = MAX_REPLY_MB * 1_000_000
 # Warnings may come between the events, and claude's verbose setting puts them all in one array.
 _EVENT = re.compile(r'^\[?\{".*', re.MULTILINE)
 
@@ -146,7 +145,7 @@ async def _run(agent: CliAgent, extra: tuple[str, ...], messages: list[Message],
         f"You replied:\n{message['content']}" if message["role"] == "assistant" else message["content"]
         for message in messages
     )
-    order = Order(command, folder, agent.timeout, MAX_BYTES, prompt, separate_errors=True)
+    order = Order(command, folder, agent.timeout, VALUE_BYTES, prompt, separate_errors=True)
     try:
         ending = await run_command(order, environment_without_keys() | own | {"PWD": folder})
     except HarnessFault as fault:
@@ -158,8 +157,8 @@ async def _run(agent: CliAgent, extra: tuple[str, ...], messages: list[Message],
 
 
 def _answer(agent: CliAgent, ending: Ending) -> _Answer:
-    if ending.size > MAX_BYTES:
-        return _Answer(error=f"its output is over {MAX_REPLY_MB} MB")
+    if ending.size > VALUE_BYTES:
+        return _Answer(error=f"its output is over {megabytes(VALUE_BYTES)}")
     said = f"exit code {ending.code}: {ending.errors.strip() or ending.output}"
     try:
         # An event that cannot be read may be the last message, so it spoils the whole answer.

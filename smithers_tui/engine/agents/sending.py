@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
+from smithers_tui.engine.limits import VALUE_BYTES, megabytes
 from smithers_tui.engine.workflow.faults import fault_of
 
 CONNECT_SECONDS = 4.0
-MAX_REPLY_MB = 32
 _BY_STATUS = {
     **dict.fromkeys((400, 413, 422), "REQUEST_REJECTED"),
     **dict.fromkeys((401, 403, 407), "KEY_REJECTED"),
@@ -86,8 +86,8 @@ async def receive(chunks: AsyncIterable[bytes]) -> bytes:
     body = bytearray()
     async for chunk in chunks:
         body += chunk
-        if len(body) > MAX_REPLY_MB * 1_000_000:
-            raise SendError("REPLY_TOO_LARGE", f"the reply is over {MAX_REPLY_MB} MB")
+        if len(body) > VALUE_BYTES:
+            raise SendError("REPLY_TOO_LARGE", f"the reply is over {megabytes(VALUE_BYTES)}")
     return bytes(body)
 
 

@@ -9,7 +9,7 @@ VALUE_BYTES = 50 * MB
 RUN_BYTES = 200 * MB
 # Matching and drawing recurse, a few frames a level, within Python's 1,000.
 DEPTH = 100
-TEMPLATE_STEPS = 1_000_000
+TEMPLATE_STEPS = 250_000
 # Less than the grace that a runner gets after a case's time is up, so that slow matching is never taken for a timeout.
 MATCH_SECONDS = 2.0
 

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,15 +23,11 @@ _WORKFLOW_MARKS = {
     UPSTREAM_SUFFIX: re.compile(rb"\bsmithers\("),
 }
 _PLACES = (".smithers/workflows/*", ".smithers/workflows/*/workflow", "workflows/*", "evals/*", "*")
-_KINDS: dict[str, tuple[type | tuple[type, ...], str]] = {
-    "model": (str, "text"),
-    "base_url": (str, "text"),
-    "api_key_env": (str, "text"),
-    "confirm_cost": ((int, float), "a number"),
-    "watch": (list, "a list of paths"),
-    "defaults": (dict, "a table"),
-    "suites": (dict, "a table"),
-    "prices": (dict, "a table"),
+_KINDS: dict[str, tuple[Callable[[Any], bool], str]] = {
+    **dict.fromkeys(("model", "base_url", "api_key_env"), (lambda value: isinstance(value, str), "text")),
+    "confirm_cost": (lambda value: type(value) in (int, float) and value >= 0, "a number, 0 or more"),
+    "watch": (lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value), "a list of paths"),
+    **dict.fromkeys(("defaults", "suites", "prices"), (lambda value: isinstance(value, dict), "a table")),
 }
 
 
@@ -90,16 +87,24 @@ class Project:
             if key not in _KINDS:
                 hint = did_you_mean(key, _KINDS) or " Defaults for flags go under [defaults] or [suites.NAME]."
                 raise InvalidInput(f'{SETTINGS_FILE}: "{key}" is not a setting.{hint}')
-            if not isinstance(value, _KINDS[key][0]):
+            if not _KINDS[key][0](value):
                 raise InvalidInput(f'{SETTINGS_FILE}: "{key}" must be {_KINDS[key][1]}.')
         return Settings(
             ModelChoice(data.get("model"), data.get("base_url"), data.get("api_key_env")),
             data.get("confirm_cost", 1.0),
-            tuple(map(str, data.get("watch", ()))),
+            tuple(map(self._watched, data.get("watch", ()))),
             self._flags(data.get("defaults", {}), "defaults"),
             {slug(name, 32): self._flags(table, f"suites.{name}") for name, table in data.get("suites", {}).items()},
             {model: _price(model, table) for model, table in data.get("prices", {}).items()},
         )
+
+    def _watched(self, pattern: str) -> str:
+        where = f'{SETTINGS_FILE}: "watch" has "{pattern}"'
+        if self.root.is_relative_to(os.path.normpath(self.root / pattern)):
+            raise InvalidInput(f"{where}, which would follow the store too. Name the data's own files or folder.")
+        if any("**" in part and part != "**" for part in Path(pattern).parts):
+            raise InvalidInput(f'{where}, but ** stands only for folders, as in "data/**/*.csv".')
+        return pattern
 
     def _flags(self, table: Any, name: str) -> dict[str, Any]:
         where = f"{SETTINGS_FILE} [{name}]"
@@ -116,7 +121,7 @@ class Project:
         folder = self.home / "workflows"
         stems = (folder / target, folder / target / "workflow", Path(target, "workflow"))
         for path in (Path(target), *(Path(f"{stem}{suffix}") for suffix in _WORKFLOW_MARKS for stem in stems)):
-            if path.is_file():
+            if os.path.isfile(path):  # noqa: PTH113 - a name that is too long is no file, and no error
                 return WorkflowRef(path.resolve(), name or None)
         ids = [workflow_id(path) for path in self.workflows() if folder in path.parents]
         hint = did_you_mean(target, ids) or (f" Ids here: {', '.join(ids)}." if ids else " `smithers init` makes one.")

@@ -12,6 +12,7 @@ from types import TracebackType
 from typing import IO, Any, Self
 
 from smithers_tui.engine.errors import StorageError
+from smithers_tui.engine.jsontext import encodable
 from smithers_tui.engine.store import schema
 
 BUSY_SECONDS = 60
@@ -120,7 +121,11 @@ class Store:
         return StorageError(f"Cannot use the store {self.path}: {cause}. {remedy}".rstrip())
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
-        return self._connection.execute(sql, parameters)
+        try:
+            return self._connection.execute(sql, parameters)
+        except UnicodeEncodeError:
+            # A name that a model or a file system made can hold half of a surrogate pair, which UTF-8 cannot.
+            return self._connection.execute(sql, [encodable(p) if isinstance(p, str) else p for p in parameters])
 
     def commit_durably(self) -> None:
         """From now on, a commit survives a power cut and not only a crash."""

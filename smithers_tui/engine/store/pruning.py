@@ -94,6 +94,15 @@ def _shrink(store: Store) -> bool:
     return True
 
 
+def gone(store: Store, run_keys: list[int | None], grade_ids: list[int | None]) -> tuple[set[int], set[int]]:
+    """Which of these runs and grades have been pruned."""
+    query = "select value from json_each(?) where value not null and value not in (select {} from {})"
+    return (
+        set(_column(store, query.format("key", "runs"), dumps(run_keys))),
+        set(_column(store, query.format("id", "grades"), dumps(grade_ids))),
+    )
+
+
 def _column(store: Store, query: str, *parameters: Any) -> list[Any]:
     return [value for (value,) in store.execute(query, parameters)]
 

@@ -5,13 +5,10 @@ from typing import Any, NamedTuple, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from smithers_tui.engine.jsontext import depth as depth
-from smithers_tui.engine.limits import DEPTH
 from smithers_tui.engine.spelling import did_you_mean, near_miss
 from smithers_tui.engine.suite.cases import Case, Expected, Rubric, StatusName
 from smithers_tui.engine.suite.matchers import misuses
 
-MAX_DEPTH = DEPTH
 _BY_NAME = (["annotations"], ["approvals"])
 _NEEDS = {
     "dict_type": "an object",
@@ -62,6 +59,8 @@ def _explain(kind: str, message: str, value: Any, steps: list[str]) -> str:
         return f"{where} must be one of {', '.join(choices)}.{did_you_mean(str(value), choices)}"
     if steps[:1] == ["annotations"] and len(steps) > 1:
         return f'{where} must be text, a number or a boolean; nested data belongs in "metadata".'
+    if kind == "string_unicode":
+        return f"{where} holds half of a surrogate pair, such as \\ud83d. Remove it, or add the other half."
     if kind == "missing":
         return f"{where} is missing."
     if kind in _NEEDS:

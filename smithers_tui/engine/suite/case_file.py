@@ -236,7 +236,8 @@ def _entry(span: _Span, position: int, problems: list[tuple[int, str]]) -> Entry
         problems.extend((line_of_key(span.source, span.line, key), message) for key, message in found)
         return None
     run = {key: value for key, value in data.items() if key in KEYS and key not in _NOT_RUN and value}
-    outputs = (*output_names(case.expected.output_contains), *output_names(case.expected.output))
+    exact = case.expected.output
+    outputs = (*output_names(case.expected.output_contains), *(exact if isinstance(exact, dict) else ()))
     scripts: dict[str, Iterable[str]] = {
         "stubs": case.stubs,
         "faults": case.faults,

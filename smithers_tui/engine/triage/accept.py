@@ -6,9 +6,10 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from smithers_tui.engine import limits
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.files import decode, read_bytes, replacing
-from smithers_tui.engine.jsontext import digest, dumps
+from smithers_tui.engine.jsontext import digest, dumps, size, too_deep
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.store import results, runs, suite_runs
 from smithers_tui.engine.store.database import Store
@@ -71,6 +72,8 @@ def propose_accept(project: Project, store: Store, run: SuiteRun, row: Row) -> E
     if dumps(accepted).count("[redacted ") > entry.source.count("[redacted "):
         raise InvalidInput("The actual value holds a key, which must not go into a case file.")
     source, text = splice(entry.source, accepted), decode(before, run.cases_path)
+    if size(source) > limits.VALUE_BYTES or too_deep(source):
+        raise InvalidInput("The actual value is too large or too deeply nested for a case. Expect a part of it.")
     text = text[: entry.start] + source + text[entry.start + len(entry.source) :]
     after = codecs.BOM_UTF8 * before.startswith(codecs.BOM_UTF8) + text.encode()
     return Edit(path, run.cases_path, entry.id, entry.line, entry.source, source, before, after)

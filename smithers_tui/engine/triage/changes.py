@@ -77,8 +77,12 @@ class Changes:
 
     def _check(self, touched: set[str]) -> None:
         changed = {path for path in touched if self.any_module and path.endswith(".py") and path not in self._seen}
+        found: dict[str, str] = {}
+        # A folder can go while it is being listed, as in a checkout. The next check lists it again.
+        with suppress(OSError):
+            found = dict.fromkeys(map(str, self._found()), ABSENT)
         with self._lock:
-            self._seen = dict.fromkeys(map(str, self._found()), ABSENT) | self._seen
+            self._seen = found | self._seen
             for path, before in self._seen.items():
                 stamp = _stamp(path)
                 if path in touched or stamp != self._stamps.get(path):

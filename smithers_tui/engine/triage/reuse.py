@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from smithers_tui.engine.files import file_digest
-from smithers_tui.engine.store import suite_runs
+from smithers_tui.engine.store import pruning, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import Kind, State
 from smithers_tui.engine.suite.case_file import Entry
@@ -45,9 +46,18 @@ class Known:
             elif row.run_key:
                 self.unfinished.setdefault(row.case_id, []).append(row)
 
+    def forget_pruned(self, store: Store) -> None:
+        """A watch or a screen can stay open while the runs that it knows are deleted."""
+        rows = [*self.graded.values(), *chain.from_iterable(self.unfinished.values())]
+        runs, grades = pruning.gone(store, [row.run_key for row in rows], [row.grade_id for row in rows])
+        if runs or grades:
+            self.graded, self.unfinished = {}, {}
+            self.learn(row for row in rows if row.run_key not in runs and row.grade_id not in grades)
+
 
 class Reuse:
     def __init__(self, store: Store, plan: Plan, known: Known) -> None:
+        known.forget_pruned(store)
         self._store = store
         self._plan = plan
         self._known = known

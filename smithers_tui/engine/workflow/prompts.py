@@ -32,6 +32,8 @@ def load_prompt(source: str | Path, defined_in: str, line: int) -> Prompt:
         data = read_bytes(path, f"the prompt {path}", limits.PROMPT_FILE_BYTES)
         sources.prompts[str(path)] = digest(data)
         prompt = Prompt(decode(data, str(path)), str(path), 1, in_own_file=True)
+        if not prompt.template.strip():
+            raise InvalidInput(f"{path}: the prompt is empty.")
     try:
         _compiled(prompt.template)
     except TemplateSyntaxError as error:

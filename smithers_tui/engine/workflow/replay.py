@@ -18,6 +18,10 @@ class Replay:
         for attempt in recorded:
             result = attempt.result_json and unmask_json(attempt.result_json)
             self._calls[attempt.call].append(attempt._replace(result_json=result))
+        self._nested: dict[str, list[Attempt]] = defaultdict(list)
+        for call, attempts in self._calls.items():
+            while call := call.rpartition(NESTED)[0]:
+                self._nested[call] += attempts
         self.iterations = {(attempt.node, attempt.iteration) for attempt in recorded}
         self._owed = _must_recur(recorded)
         self._caught_up = asyncio.Event()
@@ -29,9 +33,7 @@ class Replay:
         return self._calls.get(key, [])
 
     def nested_in(self, key: str) -> list[Attempt]:
-        return [
-            attempt for call, attempts in self._calls.items() if call.startswith(key + NESTED) for attempt in attempts
-        ]
+        return self._nested.get(key, [])
 
     async def check(self, doing: str) -> None:
         """Before new work: give parallel branches a moment, then insist that the record has been replayed."""

@@ -101,6 +101,7 @@ class Run:
         self.disturbed = False
         self._occurrences: Counter[str] = Counter()
         self._next_iteration: Counter[str] = Counter()
+        self._effects: dict[str, list[tuple[int, Any]]] = {}
         self._faults: list[Fault] = []
         self._working: list[asyncio.Task[Any]] = []
         self._waits: dict[str, Wait] = {}
@@ -208,6 +209,20 @@ class Run:
 
     async def perform(self, step: Step, arguments: dict[str, Any], work: Work) -> Any:
         """The result of one call of a task: from the record if it is there, else by attempting it."""
+        parent = SCOPE.get()
+        if parent is None or not step.side_effect:
+            return await self._perform(step, arguments, work)
+        # A retry of the task around it must not repeat a side effect that has already happened.
+        call, parent.has_children = f"{parent.call.key} {step.id} {digest(describe_arguments(arguments)[0])}", True
+        effects = self._effects.setdefault(call, [])
+        done = [result for attempt, result in effects if attempt < parent.attempt]
+        if (index := self.occurrence(f"{call} {parent.attempt}")) < len(done):
+            return done[index]
+        result = await self._perform(step, arguments, work)
+        effects.append((parent.attempt, result))
+        return result
+
+    async def _perform(self, step: Step, arguments: dict[str, Any], work: Work) -> Any:
         parent = SCOPE.get()
         args_json, complete = describe_arguments(arguments)
         key, iteration, earlier = self.identify(step.id, parent.call.key + NESTED if parent else "", args_json)

@@ -94,6 +94,16 @@ async def test_a_plain_400_is_real_only_if_a_blameless_request_works(caller, ser
     assert len(server.requests) < 15
 
 
+async def test_a_model_that_rejects_system_messages_gets_their_text_in_the_prompt(caller, server):
+    server.answer = lambda request: error(400) if request.body["messages"][0]["role"] == "system" else request.prompt
+    request = {"messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]}
+    for _ in range(2):
+        server.requests.clear()
+        call = await caller.gateway.complete(caller.endpoint, request, HINTS, 60, "workflow")
+        assert call.reply == "Be brief.\n\nHello" and "response_format" in server.requests[-1].body
+    assert len(server.requests) == 1
+
+
 async def test_a_judges_reply_is_read_alike_on_both_sends(caller, server):
     models, rubric = Models(ModelSettings(), caller), Rubric(instructions="Polite.", threshold=0)
     models.gateway = caller.gateway

@@ -15,6 +15,7 @@ from wire_formats import FORMATS, key_of
 from smithers_tui.engine.agents import gateway, sending
 from smithers_tui.engine.agents.conversation import Output
 from smithers_tui.engine.agents.endpoints import Endpoint
+from smithers_tui.engine.agents.prices import price_of
 from smithers_tui.engine.errors import ProviderFault, RunError
 from smithers_tui.engine.suite.judge import HINTS
 
@@ -41,7 +42,7 @@ async def test_text_tokens_cost_and_only_its_own_key(caller, server, monkeypatch
     assert str(request).count("sk-") == 1
     assert set(server.contacts) == {("127.0.0.1", server.server_port)}
     assert call.usage[:3] == (1, 10, 5) and caller.charged == [call.usage]
-    if price := gateway.price_of(caller.endpoint, {}):
+    if price := price_of(caller.endpoint, {}):
         assert call.usage.cost_usd == pytest.approx((10 * price.input + 5 * price.output) / 1e6) != 0
     else:
         assert call.usage.cost_usd is None and not wire.base

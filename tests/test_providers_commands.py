@@ -186,12 +186,14 @@ def test_a_certificate_is_trusted_only_once_the_projects_env_file_names_it(proje
 
 
 def test_agent_model_overrides_agents_but_not_a_declared_judge(project, provider):
-    declared = f'@workflow(judge=Agent("openai/strict", base_url="{provider.url}"))'
+    declared = f'@workflow(judge=Agent("openai/strict", instructions="Be harsh.", base_url="{provider.url}"))'
     project.workflow(ASK.replace("AGENT", 'Agent("gemini/own")').replace("@workflow", declared))
     project.cases({"judge": {"instructions": "Polite."}})
     provider.script("Good day", {"score": 1, "reason": "yes"})
     assert project.eval("--agent-model", "openai/trial").code == 0
     assert [request.model for request in provider.requests] == ["trial", "strict"]
+    system, _question = provider.requests[1].body["messages"]
+    assert system["content"].startswith("Be harsh.\n\nYou grade")
 
 
 def with_fallback(project, provider, first):

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
+from smithers_tui.engine.agents.asks import FEW_TOKENS, Ask
 from smithers_tui.engine.agents.calls import Call
 from smithers_tui.engine.agents.endpoints import Endpoint, Price
 from smithers_tui.engine.agents.health import REAL_FAILURES, Health
-from smithers_tui.engine.agents.prices import price_of, spend_of, token_count
+from smithers_tui.engine.agents.prices import spend_on
 from smithers_tui.engine.agents.reading import read_reply
 from smithers_tui.engine.agents.sending import SendError, Sent
 from smithers_tui.engine.errors import ProviderFault, RunError
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 MAX_DETAIL = 400
 TRIES_WITH_HINTS = 3
-CHARACTERS_A_TOKEN = 4
 PROVIDER_REMEDIES = {
     **REMEDIES,
     "MODEL_NOT_FOUND": "Check the model's name and the base URL, which usually ends in /v1.",
@@ -34,9 +34,6 @@ PROVIDER_REMEDIES = {
     "PROVIDER_TIMEOUT": "Check that it is not stuck, or give a slow model's agent a longer timeout=.",
     "REPLY_TOO_LARGE": "Check that the base URL is a model server's.",
 }
-_FEW_TOKENS = {"max_tokens": 16}
-# How the names of settings start that say where a request goes and as whom, rather than what it asks.
-_ROUTING = ("extra_headers", "headers", "api_", "aws_", "azure_", "vertex_", "organization", "deployment_", "model_id")
 
 
 class Meter(Protocol):
@@ -48,21 +45,6 @@ class Meter(Protocol):
 
     def throttled(self) -> bool:
         """Hears of a 429, and says whether the pace of the whole suite adapts to those."""
-
-
-class _Ask(NamedTuple):
-    endpoint: Endpoint
-    request: dict[str, Any]
-    timeout: float
-    purpose: str
-
-    def adding(self, settings: dict[str, Any]) -> "_Ask":
-        return self._replace(request={**self.request, **settings}) if settings else self
-
-    def blameless(self) -> "_Ask":
-        """A request that any working model answers at once, by the same route."""
-        routing = {name: value for name, value in self.request.items() if name.startswith(_ROUTING)}
-        return self._replace(request={**routing, "messages": [{"role": "user", "content": "Say OK."}]})
 
 
 class Gateway:
@@ -85,16 +67,8 @@ class Gateway:
             remedy = f"Set {variable} in the environment or in the project's .env."
             raise ProviderFault(f"{endpoint.label} needs {variable}", code="KEY_MISSING", remedy=remedy)
         await self.permit(purpose)
-        ask = _Ask(endpoint, request, timeout, purpose)
         try:
-            if known := self._health[endpoint].known_fault():
-                raise SendError(known.code, str(known))
-            try:
-                return await self._with_retries(ask, hints)
-            except SendError as error:
-                if error.unexplained:
-                    await self._check_endpoint(ask)
-                raise
+            return await self._assigning_blame(Ask(endpoint, request, timeout, purpose), hints)
         except SendError as error:
             code, message = error.code, f"{endpoint.label}: {safe_detail(str(error), endpoint.key)}"
         if code in REAL_FAILURES:
@@ -106,43 +80,60 @@ class Gateway:
         if not await self.meter.permit(purpose):
             raise ProviderFault("the budget is spent", code="BUDGET_SPENT", remedy="Raise the limit to go on.")
 
-    async def _check_endpoint(self, ask: _Ask) -> None:
-        """Many providers give a wrong model name, a bad key or an empty account the plain 400 of a bad request."""
-        began, health = time.monotonic(), self._health[ask.endpoint]
+    async def _assigning_blame(self, ask: Ask, hints: dict[str, Any]) -> Call:
+        """A plain 400 is the request's fault only if a blameless one is accepted.
+
+        Many providers answer a wrong model name, a bad key or an empty account that way, and some models any
+        system message.
+        """
+        health, began = self._health[ask.endpoint], time.monotonic()
+        if known := health.known_fault():
+            raise SendError(known.code, str(known))
+        ask = ask.without_system() if health.rejects_system else ask
         try:
-            await self._with_retries(ask.blameless(), _FEW_TOKENS)
+            return await self._with_retries(ask, hints)
         except SendError as error:
-            if error.unexplained:
-                # Anthropic has other statuses for the model and the key.
-                code = "ACCOUNT_REFUSED" if ask.endpoint.provider == "anthropic" else "ENDPOINT_REFUSED"
-                refusal = SendError(code, f"even a two-word prompt is rejected: {error}")
-                health.lost(refusal, began)
-                raise refusal from None
+            if not error.unexplained or not (rejection := await self._rejection(ask.blameless())):
+                raise
+        if ask.has_system and not await self._rejection(ask.blameless().without_system()):
+            health.rejects_system = True
+            return await self._assigning_blame(ask, hints)
+        # Anthropic has other statuses for the model and the key.
+        code = "ACCOUNT_REFUSED" if ask.endpoint.provider == "anthropic" else "ENDPOINT_REFUSED"
+        refusal = SendError(code, f"even a two-word prompt is rejected: {rejection}")
+        health.lost(refusal, began)
+        raise refusal
+
+    async def _rejection(self, blameless: Ask) -> SendError | None:
+        """Raises if a fault leaves it unknown."""
+        try:
+            await self._with_retries(blameless, FEW_TOKENS)
+        except SendError as error:
             if error.code not in REAL_FAILURES:
                 raise
+            return error if error.unexplained else None
+        return None
 
-    async def _with_retries(self, ask: _Ask, hints: dict[str, Any]) -> Call:
-        health, began, tries = self._health[ask.endpoint], time.monotonic(), 0
+    async def _with_retries(self, ask: Ask, hints: dict[str, Any]) -> Call:
+        health, began, errors = self._health[ask.endpoint], time.monotonic(), []
         offers, rejected = [offer for offer in _offers(hints, ask.request) if offer not in health.rejected_hints], []
         while True:
             if (pause := health.not_before - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
             if health.silence.outlasts(ask.timeout):
-                knock = ask.blameless().adding(_FEW_TOKENS)
-                await health.silence.check(ask.timeout, partial(self._try, knock))
-            tries += 1
+                await health.silence.check(ask.timeout, partial(self._try, ask.blameless().adding(FEW_TOKENS)))
             try:
                 call = await self._try(ask.adding(offers[0]), ask.timeout)
             except SendError as error:
                 if offers[0] and (error.unexplained or error.code == "PROVIDER_SETUP"):
                     rejected.append(offers.pop(0))
-                    tries -= 1
                     continue
-                if error.status in (500, 501) and tries >= TRIES_WITH_HINTS:
+                errors.append(error.code)
+                if error.status in (500, 501) and len(errors) >= TRIES_WITH_HINTS:
                     # Some local servers crash on a setting that they do not know.
                     offers = [{}]
                 paced = error.code == "RATE_LIMITED" and self.meter.throttled()
-                if (delay := health.delay(error, tries, began, paced=paced)) is None:
+                if (delay := health.delay(error, errors, began, paced=paced)) is None:
                     raise
                 await asyncio.sleep(delay)
             else:
@@ -150,7 +141,7 @@ class Gateway:
                 health.rejected_hints += [offer for offer in rejected if offer not in health.rejected_hints]
                 return call
 
-    async def _try(self, ask: _Ask, timeout: float) -> Call:
+    async def _try(self, ask: Ask, timeout: float) -> Call:
         silence = self._health[ask.endpoint].silence
         silence.sent()
         try:
@@ -160,7 +151,7 @@ class Gateway:
                 silence.broken()
             raise
         silence.broken()
-        usage = self._usage(ask, sent)
+        usage = spend_on(ask, sent, self.prices)
         self.meter.charge(ask.purpose, usage)
         reply = read_reply(sent.payload, after_tools=ask.request["messages"][-1]["role"] == "tool")
         return Call(ask.endpoint.label, reply.text, reply.cut_off, usage, tool_request=reply.request)
@@ -175,22 +166,6 @@ class Gateway:
 
             self._direct = DirectSend()
         return await self._direct.send(endpoint, request, timeout)
-
-    def _usage(self, ask: _Ask, sent: Sent) -> Spend:
-        usage = sent.payload.get("usage") if isinstance(sent.payload, dict) else None
-        tokens_in, tokens_out, total = (
-            token_count(usage, f"{kind}_tokens") for kind in ("prompt", "completion", "total")
-        )
-        price = price_of(ask.endpoint, self.prices)
-        if price and any(price) and not tokens_in:
-            # The cost stays unknown, but a budget still has to run out.
-            guess_in, guess_out = (len(str(part)) // CHARACTERS_A_TOKEN for part in (ask.request, sent.payload))
-            return Spend(1, 0, tokens_out, spend_of(guess_in, guess_out, price, None).priced_usd, unpriced_calls=1)
-        # Some servers count a model's thinking in the total only.
-        tokens_out = max(tokens_out, total - tokens_in if tokens_in else 0)
-        # litellm also knows the rates for cached and long prompts.
-        reported = sent.cost_usd if price and ask.endpoint.model not in self.prices else None
-        return spend_of(tokens_in, tokens_out, price, reported or None)
 
     async def close(self) -> None:
         if self._direct:

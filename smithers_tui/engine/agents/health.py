@@ -70,6 +70,7 @@ class Health:
     def __init__(self) -> None:
         self.not_before = 0.0
         self.rejected_hints: list[dict[str, Any]] = []
+        self.rejects_system = False
         self.silence = Silence()
         self._last_success = 0.0
         self._losses = 0
@@ -97,8 +98,8 @@ class Health:
         self._last_error = error
         self._next_probe = now + max(PROBE_SECONDS, now - began if error.code == "PROVIDER_TIMEOUT" else 0)
 
-    def delay(self, error: SendError, tries: int, began: float, *, paced: bool = False) -> float | None:
-        """Seconds until the next try of a call that began at `began`, or None to give it up.
+    def delay(self, error: SendError, codes: list[str], began: float, *, paced: bool = False) -> float | None:
+        """Seconds until the next try of a call that began at `began` and has met `codes`, or None to give it up.
 
         Retry-After holds back every call to the endpoint. When the suite is `paced` to the provider's limit, a 429 is
         how that limit is found, so it holds back only the call that got it, and that call keeps trying.
@@ -107,10 +108,10 @@ class Health:
             if not error.unexplained:
                 self._losses = 0
             return None
-        now, alive = time.monotonic(), self._last_success > began
+        now, alive, tries = time.monotonic(), self._last_success > began, len(codes)
         if paced and alive and tries < TRIES_WHILE_PACED and (error.retry_after or 0) <= MAX_RETRY_AFTER_SECONDS:
             return (error.retry_after or BACKOFF_SECONDS[0]) * random.uniform(1, 1.25)
-        if self._is_hopeless(error, tries, alive) or (
+        if self._is_hopeless(error, codes, alive) or (
             not error.reached and not alive and now - began > UNREACHABLE_SECONDS
         ):
             if not alive:
@@ -122,11 +123,11 @@ class Health:
             self.not_before = max(self.not_before, now + error.retry_after)
         return BACKOFF_SECONDS[min(tries, len(BACKOFF_SECONDS)) - 1] * random.uniform(0.75, 1.25)
 
-    def _is_hopeless(self, error: SendError, tries: int, alive: bool) -> bool:
+    def _is_hopeless(self, error: SendError, codes: list[str], alive: bool) -> bool:
         if error.code in _FINAL or (error.retry_after or 0) > MAX_RETRY_AFTER_SECONDS:
             return True
         if error.code == "PROVIDER_TIMEOUT":
-            return tries >= (2 if self._losses == 0 else 1)
+            return codes.count(error.code) >= (2 if self._losses == 0 else 1)
         if alive:
-            return tries >= TRIES_WHILE_OTHERS_SUCCEED
-        return tries > len(BACKOFF_SECONDS) or self._losses >= LOSSES_BEFORE_ONE_TRY
+            return len(codes) >= TRIES_WHILE_OTHERS_SUCCEED
+        return len(codes) > len(BACKOFF_SECONDS) or self._losses >= LOSSES_BEFORE_ONE_TRY

@@ -74,6 +74,9 @@ class Models:
             call = await self._ask_function(agent, messages, scope, purpose)
         else:
             if system := "\n\n".join(filter(None, (agent.instructions, output.instructions if output else None))):
+                if messages[0]["role"] == "system":
+                    # Many chat templates reject a second one.
+                    system, messages = f"{system}\n\n{messages[0]['content']}", messages[1:]
                 messages = [{"role": "system", "content": system}, *messages]
                 sent = sent if len(messages) > 2 else (messages[0],)
             if isinstance(agent, CliAgent):

@@ -7,10 +7,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from smithers_tui.engine.agents.asks import Ask
 from smithers_tui.engine.agents.endpoints import Endpoint, Price
+from smithers_tui.engine.agents.sending import Sent, at
 from smithers_tui.engine.workflow.records import Spend
 
 MILLION = 1_000_000
+CHARACTERS_A_TOKEN = 4
 
 
 def price_of(endpoint: Endpoint, configured: Mapping[str, Price]) -> Price | None:
@@ -30,7 +33,7 @@ def price_of(endpoint: Endpoint, configured: Mapping[str, Price]) -> Price | Non
 
 def token_count(usage: Any, name: str) -> int:
     """0 where a reply has no sensible count."""
-    count = usage.get(name) if isinstance(usage, dict) else None
+    count = at(usage, name)
     return count if type(count) is int and 0 <= count < 2**40 else 0
 
 
@@ -41,6 +44,20 @@ def spend_of(tokens_in: int, tokens_out: int, price: Price | None, reported_usd:
     if price is None or (not tokens_in and any(price)):
         return Spend(1, tokens_in, tokens_out, unpriced_calls=1)
     return Spend(1, tokens_in, tokens_out, (tokens_in * price.input + tokens_out * price.output) / MILLION)
+
+
+def spend_on(ask: Ask, sent: Sent, configured: Mapping[str, Price]) -> Spend:
+    usage, price = at(sent.payload, "usage"), price_of(ask.endpoint, configured)
+    tokens_in, tokens_out, total = (token_count(usage, f"{kind}_tokens") for kind in ("prompt", "completion", "total"))
+    if price and any(price) and not tokens_in:
+        # The cost stays unknown, but a budget still has to run out.
+        guess_in, guess_out = (len(str(part)) // CHARACTERS_A_TOKEN for part in (ask.request, sent.payload))
+        return Spend(1, 0, tokens_out, spend_of(guess_in, guess_out, price, None).priced_usd, unpriced_calls=1)
+    # Some servers count a model's thinking in the total only.
+    tokens_out = max(tokens_out, total - tokens_in if tokens_in else 0)
+    # litellm also knows the rates for cached and long prompts.
+    reported = sent.cost_usd if price and ask.endpoint.model not in configured else None
+    return spend_of(tokens_in, tokens_out, price, reported or None)
 
 
 @cache

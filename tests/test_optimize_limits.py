@@ -159,9 +159,12 @@ def test_resume_pays_for_nothing_twice(world, project, number, code):
     assert sorted(paid) == sorted(request.prompt for request in world.asked("test"))
 
 
-@pytest.mark.parametrize("name", ["classify.md", "flow.py", "evals/smoke.jsonl"])
-def test_resume_refuses_after_a_change(world, project, name):
-    world.optimize("--max-calls", 9)
-    project.write(name, project.read(name).replace("topic", "subject"))
-    done = world.optimize("--resume")
-    assert done.code == 4 and "changed since" in done.err
+def test_resume_needs_only_the_suites_name_and_refuses_after_a_change(world, project):
+    world.optimize("--max-calls", 9, "--suite", "Named")
+    for name in ("classify.md", "flow.py", "evals/smoke.jsonl"):
+        text = project.read(name)
+        project.write(name, text.replace("topic", "subject"))
+        done = project.cli("optimize", "--resume", "--suite", "Named")
+        assert done.code == 4 and "changed since" in done.err
+        project.write(name, text)
+    assert project.cli("optimize", "--resume", "--suite", "Named").code == 0

@@ -87,6 +87,7 @@ async def test_sort_filter_and_time_range(week):
 async def test_the_detail_shows_what_the_scorer_saw(week):
     async with tui(SIZES[1]) as ui:
         await opened(ui)
+        assert "Judge provider/judge agreed with 12 of 14 marks (95% CI 60–96%) " in ui.text
         await ui.press("tab", "j")
         assert ui.page.entries[0].score <= ui.page.entry.score and ui.page.worst.cursor == 1
         await ui.press("right")

@@ -58,7 +58,11 @@ def _changed(old: list[str], new: list[str]) -> list[Line]:
         marked = differs and old and new
         minus.append((was, "minus-word" if marked else "minus"))
         plus.append((now, "plus-word" if marked else "plus"))
-    return [*_rows(minus, "- ", "minus"), *_rows(plus, "+ ", "plus")]
+    removed, added = _rows(minus, "- ", "minus"), _rows(plus, "+ ", "plus")
+    if len(old) == len(new) and all(was.split()[:2] == now.split()[:2] for was, now in zip(old, new, strict=True)):
+        # Lines that were each edited in place go in pairs, so that a small pane shows more than the old ones.
+        return [row for pair in zip(removed, added, strict=True) for row in pair]
+    return [*removed, *added]
 
 
 def _rows(spans: Iterable[Span], sign: str, side: Role) -> list[Line]:

@@ -138,9 +138,9 @@ def verdict_lines(artifact: Artifact) -> list[Line]:
     return [line(verdict(artifact), "  ", reason(artifact)), *figure_lines(artifact)]
 
 
-def caution_lines(artifact: Artifact) -> list[Line]:
+def caution_lines(artifact: Artifact, limit: int = MAX_CASES_SHOWN) -> list[Line]:
     """What to know before applying it."""
-    regressed = case_lines(artifact.model_copy(update={"fixed": [], "inconclusive": []}))
+    regressed = case_lines(artifact.model_copy(update={"fixed": [], "inconclusive": []}), limit)
     frozen = [item for node in artifact.patches for item in warning_lines(artifact, node)]
     return [*verdict_lines(artifact.model_copy(update={"spend": {}})), *regressed, *frozen]
 

@@ -191,17 +191,15 @@ def histogram_lines(of: Aggregate, width: int, bins: int = BINS) -> list[Line]:
     return lines
 
 
-def agreement_text(judge: Agreement) -> str:
+def agreement_line(judge: Agreement) -> Line:
     low, high = wilson_interval(judge.agreed, judge.marked) or (0, 1)
-    return f"agreed with {judge.agreed:,} of {plural(judge.marked, 'mark')} (95% CI {low * 100:.0f}–{high:.0%})"
+    agreed = f" agreed with {judge.agreed:,} of {plural(judge.marked, 'mark')} (95% CI {low * 100:.0f}–{high:.0%})"
+    wrong = f"  wrongly passed {judge.wrong_passes:,}, wrongly failed {judge.wrong_fails:,}"
+    return line(("Judge ", "dim"), (judge.model, "key"), agreed, (wrong, "dim"))
 
 
 def agreement_lines(judges: Sequence[Agreement]) -> list[Line]:
-    lines = []
-    for judge in judges:
-        wrong = f"  wrongly passed {judge.wrong_passes:,}, wrongly failed {judge.wrong_fails:,}"
-        lines.append(line(("Judge ", "dim"), (judge.model, "key"), f" {agreement_text(judge)}", (wrong, "dim")))
-    return lines
+    return list(map(agreement_line, judges))
 
 
 def mark_lines(right: bool | None) -> list[Line]:

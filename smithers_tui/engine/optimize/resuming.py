@@ -11,6 +11,7 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.optimizations import Record
 from smithers_tui.engine.suite.discovery import suite_options
 from smithers_tui.engine.suite.plan import Plan
+from smithers_tui.engine.suite.slugs import slug
 
 # A baseline made under other limits or rights would credit the patches with the difference.
 _DECIDING = {
@@ -38,7 +39,12 @@ def behaviour(suite: Plan, code: Mapping[str, str]) -> dict[str, str]:
 
 def last_search(project: Project, flags: Mapping[str, Any]) -> Record:
     with Store(project.root, create=False) as store:
-        suite = suite_options(project, project.settings(), store, flags).suite or ""
+        # Its record has the cases, so a suite that has only ever been optimized needs no more than its name.
+        suite = (
+            slug(str(flags.get("suite", "")), 32)
+            or suite_options(project, project.settings(), store, flags).suite
+            or ""
+        )
         if record := optimizations.last_search(store, suite):
             return record
     raise InvalidInput(f'--resume: the suite "{suite}" has no optimization to go on with.')

@@ -34,7 +34,6 @@ from smithers_tui.tui.workbench import SELECTION
 REDRAW_SECONDS = 0.1
 EVAL_ONLY = (*SELECTION, "resume", "markdown", "junit", "html", "report", "baseline", "repeat", "optimization")
 PATCH_TABS = ("Diff", "Why", "Prompt")
-_EMPTY = "Rewritten prompts are reviewed here, before anything is applied. Press 1, pick a suite, and press O."
 
 
 class OptimizePage(Page):
@@ -64,7 +63,7 @@ class OptimizePage(Page):
         self._unwritten: list[Filed] = []
         self._left_out: dict[Path, set[str]] = {}
         self._readings = 0
-        self._nothing = "Reading the artifacts…"
+        self._nothing = block("Reading the artifacts…", "dim")
         self._drawn: object = None
 
     def start(self, flags: Flags) -> None:
@@ -105,7 +104,11 @@ class OptimizePage(Page):
         """The selected file, its artifact, and that artifact less the patches that are left out."""
         if (filed := self.current) is None or filed.artifact is None:
             raise InvalidInput(
-                "Wait for the result, or press x." if self.work.live else filed.problem if filed else self._nothing
+                "Wait for the result, or press x."
+                if self.work.live
+                else filed.problem
+                if filed
+                else "There is no artifact yet."
             )
         left_out = self._left_out.get(filed.path, set())
         included = {node: text for node, text in filed.artifact.patches.items() if node not in left_out}
@@ -118,13 +121,13 @@ class OptimizePage(Page):
 
         def read() -> None:
             try:
-                app.post(partial(self._take, reading, find_artifacts(app.project, known)))
+                app.post(partial(self._take, reading, find_artifacts(app.project, known), views.WELCOME))
             except (SmithersError, OSError) as error:
-                app.post(partial(self._take, reading, [], str(error)))
+                app.post(partial(self._take, reading, [], block(str(error), "fail")))
 
         Thread(target=read, daemon=True).start()
 
-    def _take(self, reading: int, found: list[Filed], nothing: str = _EMPTY) -> None:
+    def _take(self, reading: int, found: list[Filed], nothing: list[Line]) -> None:
         if reading == self._readings:
             self._nothing, paths = nothing, {filed.path for filed in found}
             self._unwritten = [filed for filed in self._unwritten if filed.path not in paths]
@@ -157,8 +160,9 @@ class OptimizePage(Page):
         cursor = (
             len(names) - 1 if live and at_end else names.index(before) if before in names and not anew else first_patch
         )
-        empty = "Nothing fits." if rows else "Starting…" if live else filed.problem if filed else self._nothing
-        self.rows.show(len(self.listed), cursor, block(empty, "dim"))
+        empty = "Nothing fits." if rows else "Starting…" if live else filed.problem if filed else ""
+        self.rows.show(len(self.listed), cursor, block(empty, "dim") if empty else self._nothing)
+        self.set_class(not rows and not live, "-empty")
         self.title_pane(self.rows, ("Candidates" if live else "Review", "bold"))
         stand_ins = live.plan.suite.info.stand_ins if live else filed and filed.artifact and filed.artifact.stand_ins
         self.detail.border_subtitle = "stand-ins, not a real model" if stand_ins else ""
@@ -197,7 +201,7 @@ class OptimizePage(Page):
 
     def draw_row(self, index: int, width: int) -> Sequence[Span]:
         if isinstance(row := self.listed[index], Candidate):
-            return views.candidate_row(row)
+            return views.candidate_row(row, width)
         return views.review_row(row, *self._reviewed()[1:], width)
 
     def draw_status(self, width: int) -> Items:
@@ -211,8 +215,10 @@ class OptimizePage(Page):
     def footer_keys(self) -> Sequence[Key]:
         if self.work.live or (filed := self.current) is None:
             return [key for key in self.KEYS if key.action in ("stop", "view") and self.work.live]
+        if filed.artifact is None:
+            return [key for key in self.KEYS if key.action == "discard"]
         hidden = ("stop", "apply" if filed.applied else "undo")
-        unverified = filed.artifact is None or self._reviewed()[2].standing != Outcome.KEPT
+        unverified = self._reviewed()[2].standing != Outcome.KEPT
         return [key for key in self.KEYS if key.action not in hidden and not (unverified and key.action == "apply")]
 
     def _stands_out(self, row: Row) -> bool:

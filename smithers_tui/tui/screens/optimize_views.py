@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from smithers_tui.engine.optimize.artifact import Artifact, Evidence, Outcome, Step, plain_newlines
@@ -21,12 +22,27 @@ from smithers_tui.tui.screens.case_detail import input_lines
 from smithers_tui.tui.screens.optimize_work import Live
 from smithers_tui.tui.screens.suite_history import tally_meter
 from smithers_tui.tui.widgets.bar import Item
-from smithers_tui.tui.widgets.canvas import columns, fit, meter, side_by_side
+from smithers_tui.tui.widgets.canvas import columns, fit, meter, side_by_side, width_of
 
 PLOT_ROWS = 5
 AXIS = 7
 WORD = 11
+WHY = 32
 APPLIED: Span = ("APPLIED", "pass")
+WELCOME = [
+    line(
+        "No rewritten prompts yet. An optimization rewrites a workflow's prompts in the light of its failing cases, ",
+        "and keeps the rewrite only if the suite's score rises. You review it here before any file changes.",
+    ),
+    BLANK,
+    line(
+        "Press ",
+        ("1", "run"),
+        ", pick a suite, and press ",
+        ("O", "run"),
+        ". The plan is shown before anything is spent.",
+    ),
+]
 
 
 class PatchRow(NamedTuple):
@@ -57,17 +73,26 @@ def row_name(row: Row) -> str:
 def review_row(row: Row, whole: Artifact, chosen: Artifact, width: int) -> list[Span]:
     if isinstance(row, CaseRow):
         held = whole.held_out is not None and row.case.case_id in whole.held_out.cases
-        name = fit(row.case.case_id, width - WORD - 9 * held)
-        return [(row.word[0].ljust(WORD), row.word[1]), (name, ""), (" held out" * held, "accent")]
+        room = width - WORD - 9 * held
+        name = fit(row.case.case_id, room).rstrip()
+        room -= width_of([(name, "")])
+        why = f"  {'was: ' * (row.word[1] == 'pass')}{row.case.why}" * bool(row.case.why and room >= WHY)
+        return [
+            (row.word[0].ljust(WORD), row.word[1]),
+            (name, ""),
+            (fit(why, room), "dim"),
+            (" held out" * held, "accent"),
+        ]
     if isinstance(row, PatchRow):
         old, new = (Counter(text.split()) for text in (whole.task(row.node).prompt or "", whole.patches[row.node]))
         included, flag = row.node in chosen.patches, "! " * bool(review.warnings(whole, row.node))
+        added, removed = f" +{(new - old).total():,}", f" -{(old - new).total():,}"
         return [
             ("PATCH".ljust(WORD), "key") if included else ("LEFT OUT".ljust(WORD), "dim"),
             (flag, "incon"),
-            (fit(row.node, width - WORD - 16 - len(flag)), "" if included else "dim"),
-            (f"+{(new - old).total()}".rjust(5), "plus"),
-            (f" -{(old - new).total()}".ljust(5), "minus"),
+            (fit(row.node, width - WORD - len(f"{flag}{added}{removed} words")), "" if included else "dim"),
+            (added, "plus"),
+            (removed, "minus"),
             (" words", "dim"),
         ]
     before, after = chosen.baseline, review.measured(chosen)
@@ -75,7 +100,7 @@ def review_row(row: Row, whole: Artifact, chosen: Artifact, width: int) -> list[
     return [("SUMMARY".ljust(WORD), "bold"), (passes, "")]
 
 
-def candidate_row(candidate: Candidate) -> list[Span]:
+def candidate_row(candidate: Candidate, width: int) -> list[Span]:
     word, role = fate_span(candidate)
     score = f"{candidate.score:.3f}" if candidate.score is not None and candidate.fate == Fate.ACCEPTED else ""
     return [
@@ -84,6 +109,7 @@ def candidate_row(candidate: Candidate) -> list[Span]:
         (score.ljust(7), ""),
         (", ".join(candidate.nodes), ""),
         (f"  from {origin(candidate)}" * bool(candidate.parents), "dim"),
+        (f"  {candidate.note}" * bool(candidate.note and width >= 70), "dim"),
     ]
 
 
@@ -167,14 +193,17 @@ def _diff(old: str, new: str, width: int, split: bool) -> Sequence[Line]:
     if not split:
         return lines
     rows: list[Line] = []
-    sides: dict[str, list[Line]] = {"- ": [], "+ ": []}
-    for item in (*lines, None):
-        if item and item.lead and item.lead[0][0] in sides:
-            sides[item.lead[0][0]].append(item)
-            continue
-        rows += side_by_side(sides["- "], sides["+ "], width) + (side_by_side([item], [item], width) if item else [])
-        sides = {"- ": [], "+ ": []}
-    return rows
+    removed: list[Line] = []
+    for sign, group in groupby([*lines, BLANK], key=lambda item: item.lead[0][0] if item.lead else ""):
+        if sign == "- ":
+            removed = list(group)
+        elif sign == "+ ":
+            rows += side_by_side(removed, list(group), width)
+            removed = []
+        else:
+            rows += side_by_side(removed, [], width) + side_by_side(same := list(group), same, width)
+            removed = []
+    return rows[:-1]
 
 
 def patch_lines(artifact: Artifact, node: str, tab: str, width: int, *, split: bool, fold: bool) -> list[Line]:

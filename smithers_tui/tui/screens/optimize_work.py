@@ -11,7 +11,7 @@ from smithers_tui.engine.optimize.artifact import Artifact
 from smithers_tui.engine.optimize.library import Filed
 from smithers_tui.engine.optimize.plan import OptimizePlan
 from smithers_tui.engine.optimize.planning import plan_optimization
-from smithers_tui.engine.optimize.progress import Progress
+from smithers_tui.engine.optimize.progress import Phase, Progress
 from smithers_tui.engine.optimize.session import Optimization
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.text import optimizations
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Flags = dict[str, Any]
+# Few, so that the edit itself is in view on a small screen.
+REGRESSIONS_SHOWN = 3
 _FIELDS = {"Provider": "provider", "Model": "model", "Max calls": "max_calls", "Max cost ($)": "max_cost"}
 
 
@@ -37,6 +39,7 @@ class Live:
     flags: Flags
     progress: Progress = field(default_factory=Progress)
     optimization: Optimization | None = None
+    warned: bool = False
 
 
 class OptimizeWork:
@@ -86,7 +89,7 @@ class OptimizeWork:
         own = "the workflow's own, or heuristic" if plan.searches else "heuristic, or one such as openai"
         hints = (own, "the provider's default", f"{plan.max_calls}", "no limit")
         shown = {
-            label: (str(flags.get(name) or ""), hint)
+            label: (str(plan.record.flags.get(name) or ""), hint)
             for (label, name), hint in zip(_FIELDS.items(), hints, strict=True)
         }
 
@@ -122,7 +125,11 @@ class OptimizeWork:
         def ask(edit: Edit) -> None:
             if not edit.files:
                 raise InvalidInput("These patches are in the source already.")
-            lines = [*optimizations.caution_lines(artifact), BLANK, *optimizations.edit_lines(edit)[:-1]]
+            lines = [
+                *optimizations.caution_lines(artifact, REGRESSIONS_SHOWN),
+                BLANK,
+                *optimizations.edit_lines(edit)[:-1],
+            ]
             self._app.ask(Confirm("Apply to the source?", lines, "apply"), lambda _: self._write(edit))
 
         self.do("working out the edit", partial(plan_apply, self._app.project, artifact, shown), ask)
@@ -138,8 +145,14 @@ class OptimizeWork:
         self.do("writing", partial(carry_out, self._app.project, edit), lambda _: self._app.say(said))
 
     def wrap_up(self) -> None:
-        if self.live and self.live.optimization and self.live.optimization.wrap_up():
+        live = self.live
+        if live and live.optimization and live.optimization.wrap_up():
+            live.warned = True
             self._app.say("Ending the search; its best so far is verified next. x again stops that too.")
+        elif live and live.plan.searches and live.progress.phase == Phase.VERIFYING and not live.warned:
+            # The key may have been meant for the search, which ended a moment ago.
+            live.warned = True
+            self._app.say("The search has ended, and its best is being verified. x again stops that.")
         elif self._errand:
             self.stop()
         else:

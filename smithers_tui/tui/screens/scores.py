@@ -18,6 +18,7 @@ from smithers_tui.engine.scoring import aggregates
 from smithers_tui.engine.scoring.aggregates import Aggregate
 from smithers_tui.engine.store import marks, scores_reading
 from smithers_tui.engine.store.database import Store
+from smithers_tui.engine.store.marks import Agreement
 from smithers_tui.engine.store.scores_reading import Entry
 from smithers_tui.engine.workflow.records import now_ms
 from smithers_tui.text import scores as text
@@ -31,6 +32,7 @@ from smithers_tui.tui.screens.scores_table import (
     Column,
     entry_header,
     entry_row,
+    judge_lines,
     table_columns,
     table_header,
     table_row,
@@ -41,7 +43,6 @@ from smithers_tui.tui.widgets.document import Document
 from smithers_tui.tui.widgets.rows import RowList
 
 WORST = 100
-JUDGES = 3
 TALL = 32
 CHECK_SECONDS = 0.5
 RANGES = {None: "all time", "30d": "last 30 days", "7d": "last 7 days", "24h": "last 24 hours", "1h": "last hour"}
@@ -88,6 +89,8 @@ class ScoresPage(Page):
         self.since: str | None = None
         self.order = next(iter(ORDERS))
         self.reading = False
+        self._judges: list[Agreement] = []
+        self._problem = ""
         self._asked: object = None
         self._shown_since: str | None = None
         self._rest_until = 0.0
@@ -117,23 +120,25 @@ class ScoresPage(Page):
             ).start()
 
     def _read(self, root: Path, since: str | None, post: Callable[[Callable[[], object]], None]) -> None:
-        began, found = time.monotonic(), []
+        began, found, judges, problem = time.monotonic(), [], [], ""
         try:
             with Store(root, create=False) as store:
                 for of in aggregates.overview(store, since):
                     entries = aggregates.worst(store, of, since, WORST)
                     cases = {entry.run_id: scores_reading.case_of_run(store, entry.run_id) for entry in entries}
                     found.append(Scoreline(of, entries, cases))
-                banner = [row._replace(clip=True) for row in text.agreement_lines(marks.agreements(store)[:JUDGES])]
+                judges = marks.agreements(store)
         except SmithersError as error:
-            banner = block(str(error), "fail")
-        post(partial(self._take, found, since, banner, time.monotonic() - began))
+            found, problem = [], str(error)
+        post(partial(self._take, found, since, judges, problem, time.monotonic() - began))
 
-    def _take(self, found: list[Scoreline], since: str | None, banner: list[Line], took: float) -> None:
+    def _take(
+        self, found: list[Scoreline], since: str | None, judges: list[Agreement], problem: str, took: float
+    ) -> None:
         # A large store that keeps growing must not keep a core busy.
         self._rest_until = time.monotonic() + 4 * took
         self.found, self._shown_since, self.reading = found, since, False
-        self.show_banner(banner)
+        self._judges, self._problem = judges, problem
         self.refilter()
         if since != self.since:
             self.reload()
@@ -157,6 +162,7 @@ class ScoresPage(Page):
         self.set_class(self.size.width >= WIDE and self.size.height >= TALL, "-roomy")
         self.rows.styles.height = min(len(keys) + 3, max(6, self.size.height // 3)) if keys else "1fr"
         self.title_pane(self.rows, ("Scorers", "bold"), (f"  {self.order}", "dim"))
+        self.show_banner(judge_lines(self._judges, self.size.width - 2))
         self._show_scorer(keep_place=True)
         self.show_detail(keep_place=True)
         self.redraw_bars()
@@ -168,6 +174,8 @@ class ScoresPage(Page):
     def _empty(self) -> list[Line]:
         if self.found is None:
             return [line(("Reading the scores…", "dim"))]
+        if self._problem:
+            return block(self._problem, "fail")
         if self.found:
             return [line(("No scorer fits." if self.wanted else "No scorer has errors.", "dim"))]
         if self._shown_since:
@@ -200,6 +208,9 @@ class ScoresPage(Page):
             self.title_pane(self.worst, name, (f"  {order}", "dim"))
             self.title_pane(self.charts, name, (f"  {text.standing_of(of)}", "dim"))
             self.charts.show(lambda width: chart_lines(of, width, now_ms()))
+
+    def footer_keys(self) -> Sequence[Key]:
+        return [key for key in self.KEYS if self.listed or (key.action == "time_range" and self.since)]
 
     def needs_attention(self, index: int) -> bool:
         return self.listed[index].aggregate.errors > 0

@@ -1,16 +1,19 @@
-"""How the Scores screen's two lists are drawn. A narrow one drops columns, but never count, sampling or errors."""
+"""The Scores screen's lists and judges. A narrow table drops columns, but never count, sampling or errors."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from smithers_tui.engine.scoring.aggregates import TREND_POINTS, Aggregate
+from smithers_tui.engine.store.marks import Agreement
 from smithers_tui.engine.store.scores_reading import Entry
-from smithers_tui.text.lines import Span
-from smithers_tui.text.scores import figure, sampling, score_badge, scorer_label, sparkline
+from smithers_tui.text.lines import Line, Span, line
+from smithers_tui.text.scores import agreement_line, figure, sampling, score_badge, scorer_label, sparkline
 from smithers_tui.text.units import age
 from smithers_tui.tui.widgets.canvas import fit, width_of
 
+_JUDGES = 2
 _LONGEST_NAME = 24
+_SHORTEST_REASON = 30
 _SPARK = TREND_POINTS // 2
 
 
@@ -73,5 +76,22 @@ def entry_row(entry: Entry, case: tuple[str, str] | None, width: int, now_ms: in
     word, role = score_badge(entry)
     name, suite_run = (case[0], f" {fit(case[1], width // 3).rstrip()}") if case else (entry.run_id, "")
     room = width - 12 - width_of([(suite_run, "")])
+    name = fit(name, room).rstrip()
+    room -= width_of([(name, "")])
+    reason = "  " + " ".join((entry.reason or "")[: 2 * width].split()) if room >= _SHORTEST_REASON else ""
     when = f"{age(now_ms - entry.scored_at_ms):>5}"
-    return [(f"{word:<7}", role), (fit(name, room), ""), (suite_run + when, "dim")]
+    return [(f"{word:<7}", role), (name, ""), (fit(reason, room) + suite_run + when, "dim")]
+
+
+def judge_lines(judges: Sequence[Agreement], width: int) -> list[Line]:
+    """A row for each. Where it is tight, the kinds of mistake go first, and then the end of the model's name."""
+    lines = []
+    for judge in judges[:_JUDGES]:
+        if width_of((whole := agreement_line(judge)).spans) <= width:
+            lines.append(whole)
+            continue
+        label, _, figures, _ = whole.spans
+        name = fit(judge.model, max(8, width - width_of([label, figures]))).rstrip()
+        lines.append(line(label, (name, "key"), figures))
+    more = f"`smithers scores --aggregate` lists all {len(judges):,} judges."
+    return lines + [line((more, "dim"))] * (len(judges) > _JUDGES)

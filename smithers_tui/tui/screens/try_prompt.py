@@ -40,6 +40,7 @@ KEYS = (
     Key("ctrl+f", "try_reds", "Try it on every red case", "all reds"),
     Key("ctrl+o", "send", "Send it to the Optimize screen, to verify and apply", "verify & apply"),
     Key("escape", "leave", "Stop the trial, or close; the draft is kept", "close"),
+    Key("tab", "app.focus_next", "Go between the prompt, the cases and the result", "next pane"),
 )
 
 

@@ -81,10 +81,11 @@ class Terminal:
             if select.select([self._descriptor], [], [], left)[0]:
                 os.read(self._descriptor, 1 << 16)
 
-    def until(self, pattern, began=None, seconds=600):
+    def until(self, pattern, began=None, seconds=120):
         began, seen = began or time.perf_counter(), b""
         while not re.search(pattern.encode(), _CONTROL.sub(b"", seen)):
-            assert select.select([self._descriptor], [], [], seconds)[0], f"never saw {pattern}"
+            left = began + seconds - time.perf_counter()
+            assert left > 0 and select.select([self._descriptor], [], [], left)[0], f"never saw {pattern}"
             seen = seen[-20_000:] + os.read(self._descriptor, 1 << 16)
         return time.perf_counter() - began
 

@@ -78,6 +78,15 @@ async def test_a_suite_heals_when_its_workflow_is_mended(project):
         await ui.until("never run")
 
 
+async def test_the_first_suite_of_an_empty_project_takes_the_keys(project):
+    async with tui() as ui:
+        await ui.until("smithers init")
+        project.workflow(ECHO)
+        echoing(project, ["ok"])
+        ui.page.reload()
+        await ui.until(lambda: ui.page.rows.has_focus)
+
+
 async def test_a_bug_is_handed_to_the_command_with_no_variable_printed(project, monkeypatch):
     def broken(self):
         key = "sk-" + "private"

@@ -39,7 +39,7 @@ WAITING_POLL_SECONDS = 2.0
 
 
 def page_class(name: str) -> type[Page]:
-    """Screens are imported on their first visit, so that start-up pays for one."""
+    """Start-up pays for importing one screen; the others follow once it is drawn."""
     page: type[Page] = getattr(import_module(f"smithers_tui.tui.screens.{name}"), f"{name.title()}Page")
     return page
 
@@ -86,6 +86,7 @@ class SmithersApp(App[None]):
         await self.action_show("run" if launch.first or launch.report else "suites")
         self.set_interval(WAITING_POLL_SECONDS, self.count_waiting)
         self.call_after_refresh(self.count_waiting)
+        self.call_after_refresh(self.run_worker, lambda: list(map(page_class, PAGES)), thread=True)
         with self.explaining():
             if launch.report:
                 self.suites.open_report(launch.report)
@@ -236,7 +237,6 @@ class SmithersApp(App[None]):
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, Page):
             for key in (*screen.KEYS, *SWITCHING, *(key for key in EVERYWHERE if key not in MOVING)):
-                yield SystemCommand(
-                    key.help, " ".join(key.shown).replace("[", r"\["), partial(self.run_action, key.action, screen)
-                )
-        yield SystemCommand("Change the theme", "Remembered for next time", self.action_change_theme)
+                shown = key.shown[-1 if key.shown[0] == "[" else 0]  # A bracket would be read as markup.
+                yield SystemCommand(f"{key.help}  ({shown})", "", partial(self.run_action, key.action, screen))
+        yield SystemCommand("Change the theme", "", self.action_change_theme)

@@ -34,7 +34,7 @@ TYPING_SECONDS = 0.25
 
 class Page(Moving[None]):
     """A screen declares `KEYS` and `TABS`, and answers the questions below. An action that cannot act raises
-    `InvalidInput` with the reason, which the app shows.
+    `InvalidInput` with the reason, which the app shows. With nothing to show or act on, it has the class `-empty`.
     """
 
     KEYS: ClassVar[Sequence[Key]] = ()
@@ -158,7 +158,10 @@ class Page(Moving[None]):
 
     def _draw_footer(self, width: int) -> Items:
         palette = [hint("ctrl+p", "commands", "app.command_palette")] * (width >= 130)
-        return hints([*self.footer_keys(), *EVERYWHERE]), [*palette, hint("?", "help", "help", gap="")]
+        keys = (
+            [hint("q", "quit", "app.leave")] if self.has_class("-empty") else hints([*self.footer_keys(), *EVERYWHERE])
+        )
+        return keys, [*palette, hint("?", "help", "help", gap="")]
 
     def redraw_bars(self) -> None:
         for bar in (self._tabs, self.status, self._footer):
@@ -201,6 +204,8 @@ class Page(Moving[None]):
     # The keys that work everywhere.
 
     def action_open(self) -> None:
+        if self.has_class("-empty"):
+            raise InvalidInput("Nothing is selected.")
         self.detail.focus()
 
     def action_back(self) -> None:
@@ -228,6 +233,8 @@ class Page(Moving[None]):
         self.detail.move(by)
 
     def action_zoom(self) -> None:
+        if self.has_class("-empty") and not self.has_class("-zoomed"):
+            raise InvalidInput("Nothing is selected.")
         self.toggle_class("-zoomed")
         self.call_after_refresh((self.detail if self.has_class("-zoomed") else self.rows).focus)
         self.call_after_refresh(self._title_detail)

@@ -35,6 +35,7 @@ from smithers_tui.tui.screens.case_detail import input_lines
 from smithers_tui.tui.screens.suite_history import history_row
 from smithers_tui.tui.widgets.bar import Item, Items
 from smithers_tui.tui.widgets.canvas import fit, side_by_side
+from smithers_tui.tui.widgets.footer import advice
 
 AT_ONCE = 5000
 """Up to this many rows in all are compared between two frames."""
@@ -125,6 +126,7 @@ class ComparePage(Page):
         ]
         cursor = next((index for index, pair in enumerate(self.listed) if pair.case_id == before), 0)
         self.rows.show(len(self.listed), cursor, self._empty_lines())
+        self.set_class(comparison is None, "-empty")
         same = comparison.counts[Change.UNCHANGED] if comparison and self.attention else 0
         self.rows.border_subtitle = f"{same:,} unchanged: ! shows them" if same else ""
         self.title_pane(self.rows, ("Changes" if self.attention else "Cases", "bold"), plain=True)
@@ -135,18 +137,12 @@ class ComparePage(Page):
     def _empty_lines(self) -> list[Line]:
         view = self.smithers.bench.view
         if self.comparison:
-            said = "No case fits." if self.wanted else "No case changed."
-        elif self._between:
-            said = "Comparing…"
-        elif view is None:
-            said = "Two runs of a suite are compared here. Press 1, pick a suite, and press c."
-        else:
-            said = (
-                "The comparison appears when the run ends."
-                if view.live
-                else "There is no earlier run. Press 2, then R, to make another."
-            )
-        return [line((said, "dim"))]
+            return [advice("No case fits." if self.wanted else "No case changed.")]
+        if self._between or (view and view.live):
+            return [advice("Comparing…" if self._between else "The comparison appears when the run ends.")]
+        if view:
+            return [advice("There is no earlier run. Press `2`, then `R`, to make another.")]
+        return [advice("Two runs of a suite are compared here. Press `1`, pick a suite, and press `c`.")]
 
     def draw_status(self, width: int) -> Items:
         if (comparison := self.comparison) is None:

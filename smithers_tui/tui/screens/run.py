@@ -13,7 +13,7 @@ from smithers_tui.engine.suite.results import Row
 from smithers_tui.engine.triage.accept import Edit, propose_accept
 from smithers_tui.engine.triage.actions import regrade_agenda
 from smithers_tui.text.edits import edit_lines
-from smithers_tui.text.lines import BLANK, Line, Span, block, line
+from smithers_tui.text.lines import BLANK, Line, Span, block
 from smithers_tui.text.plans import eval_command
 from smithers_tui.tui import outside
 from smithers_tui.tui.dialogs import Confirm, Picker
@@ -25,7 +25,7 @@ from smithers_tui.tui.screens.case_detail import CaseDetail, group_lines, input_
 from smithers_tui.tui.screens.case_list import CaseList
 from smithers_tui.tui.screens.run_status import banner_lines, status_items
 from smithers_tui.tui.widgets.bar import Items
-from smithers_tui.tui.widgets.footer import key_hint
+from smithers_tui.tui.widgets.footer import advice
 from smithers_tui.tui.workbench import Workbench, only
 
 TICK_SECONDS = 0.5
@@ -169,6 +169,7 @@ class RunPage(Page):
             view.touched.clear()
         else:
             self.rows.refresh()
+        self.set_class(not (view or self.bench.flags), "-empty")
         self.show_banner(banner_lines(self.bench))
 
     def _out_of_order(self, view: RunView) -> bool:
@@ -204,18 +205,10 @@ class RunPage(Page):
 
     def _empty_lines(self) -> list[Line]:
         if self.cases:
-            return [line(("No case fits. ", "dim"), ("esc", "run"), (" shows them all.", "dim"))]
+            return [advice("No case fits. `esc` shows them all.")]
         if self.bench.starting or self.bench.problem:
-            return [line(("Loading the workflow…" if self.bench.starting else "Nothing was run.", "dim"))]
-        return [
-            line(
-                ("No run is open. Press ", "dim"),
-                ("1", "run"),
-                (", pick a suite, and press ", "dim"),
-                ("r", "run"),
-                (".", "dim"),
-            )
-        ]
+            return [advice("Loading the workflow…" if self.bench.starting else "Nothing was run.")]
+        return [advice("No run is open. Press `1`, pick a suite, and press `r`.")]
 
     def draw_header(self, width: int) -> str:
         return self.cases.header(width) if self.cases else ""
@@ -247,8 +240,8 @@ class RunPage(Page):
     def _problem_lines(self) -> list[Line]:
         if not (problem := self.bench.problem):
             return []
-        edit = [key_hint("e", "opens it there.")] * bool(outside.place_named(self.smithers.project.root, problem))
-        return [*block(problem, "minus"), BLANK, *edit, key_hint("r", "tries again.")]
+        edit = [advice("`e` opens it there.")] * bool(outside.place_named(self.smithers.project.root, problem))
+        return [*block(problem, "minus"), BLANK, *edit, advice("`r` tries again.")]
 
     def location(self) -> tuple[Path, int]:
         root = self.smithers.project.root

@@ -111,6 +111,7 @@ class RunsPage(Page):
         if cursor is None and before and before[0].key in keys:
             cursor = keys.index(before[0].key)
         self.rows.show(len(keys), cursor, [line(("No run fits.", "dim"))] if self.entries else _EMPTY)
+        self.set_class(not self.entries, "-empty")
         self.title_pane(self.rows, ("Runs" if self.attention else "Runs and evals", "bold"), plain=True)
         self.show_detail(keep_place=cursor is not None)
         self.smithers.count_waiting()

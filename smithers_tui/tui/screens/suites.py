@@ -26,7 +26,7 @@ from smithers_tui.tui.screens.suite_history import cause_lines, history_header, 
 from smithers_tui.tui.screens.suite_inspection import Inspections
 from smithers_tui.tui.widgets.bar import Item, Items
 from smithers_tui.tui.widgets.canvas import fit
-from smithers_tui.tui.widgets.footer import key_hint
+from smithers_tui.tui.widgets.footer import advice
 from smithers_tui.tui.widgets.rows import RowList
 from smithers_tui.tui.workbench import Flags
 
@@ -118,9 +118,11 @@ class SuitesPage(Page):
             for suite in self.suites
             if self.wanted.lower() in suite.name and (not self.attention or self._is_red(suite))
         ]
-        empty = [line(("No suite fits.", "dim"))] if self.suites else [line(("None yet.", "dim"))]
+        if self.suites and self.has_class("-empty"):
+            self.call_after_refresh(self.rows.focus)
+        self.set_class(not self.suites, "-empty")
         names = [suite.name for suite in self.listed]
-        self.rows.show(len(names), names.index(before) if before in names else None, empty)
+        self.rows.show(len(names), names.index(before) if before in names else None, [advice("No suite fits.")])
         self.rows.styles.height = max(4, len(names) + 3)
         self.title_pane(self.rows, ("Suites", "bold"))
         self._show_suite(keep_place=True)
@@ -135,11 +137,7 @@ class SuitesPage(Page):
         self.runs = suite_runs.history(store, self.suite.name) if store else []
         pinned = suite_runs.baseline(store, self.suite.name) if store else None
         self._baseline = pinned.id if pinned else None
-        self.history.show(
-            len(self.runs),
-            None if keep_place else 0,
-            [line(("No runs yet. ", "dim"), ("r", "run"), (" runs it.", "dim"))],
-        )
+        self.history.show(len(self.runs), None if keep_place else 0, [advice("No runs yet. `r` runs it.")])
         self.history.display = bool(self.listed)
         self.title_pane(self.history, ("History", "bold"))
         self.show_detail(keep_place=keep_place)
@@ -190,9 +188,9 @@ class SuitesPage(Page):
         lines = list(found.plan) if found.plan and not found.error else self._known_lines(last)
         if found.error:
             if not found.invalid:
-                return [*block(str(found.error), "incon"), key_hint("r", "asks, and remembers."), BLANK, *lines]
+                return [*block(str(found.error), "incon"), advice("`r` asks, and remembers."), BLANK, *lines]
             place = place_named(self.smithers.project.root, str(found.error))
-            return [*block(str(found.error), "minus"), *[key_hint("e", "opens it there.")] * bool(place), BLANK, *lines]
+            return [*block(str(found.error), "minus"), *[advice("`e` opens it there.")] * bool(place), BLANK, *lines]
         if last:
             lines.append(labelled("Last run", f"{duration(last.duration_ms)}, {spent(last.spend)}"))
             lines.append(labelled("", pass_rate(last.tally)))
@@ -271,8 +269,8 @@ _WELCOME = [
         "A suite is a file of cases in ", ("evals/", "key"), ", one JSON object to a line. This project has none yet."
     ),
     BLANK,
-    labelled("smithers init", "adds a workflow and a suite that pass with no key", width=16),
-    labelled("smithers demo", "opens a finished example to look around in", width=16),
+    line("adds a workflow and a suite that pass with no key", lead=[("smithers init   ", "key")]),
+    line("opens a finished example to look around in", lead=[("smithers demo   ", "key")]),
     BLANK,
-    line(("New files show up here by themselves. ", "dim"), ("q", "run"), (" quits.", "dim")),
+    advice("New files show up here by themselves."),
 ]

@@ -11,9 +11,9 @@ def hint(key: str, label: str, action: str, gap: str = "  ") -> Item:
     return Item([(key, "run"), (f" {label}{gap}", "dim")], action)
 
 
-def key_hint(key: str, does: str) -> Line:
-    """For the text of a pane."""
-    return line((key, "run"), (f" {does}", "dim"))
+def advice(text: str) -> Line:
+    """A line of our own for a pane, with keys in backticks."""
+    return line(*((part, "run" if index % 2 else "dim") for index, part in enumerate(text.split("`"))))
 
 
 def hints(keys: Iterable[Key]) -> list[Item]:

@@ -7,7 +7,9 @@ runner of its own. If that one goes too, its outputs are scored one at a time, s
 import select
 import time
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from heapq import heappop, heappush
 from itertools import count
 from threading import Event
 from typing import Any, NamedTuple, Self
@@ -25,6 +27,7 @@ from smithers_tui.engine.suite.budget import Budget
 from smithers_tui.engine.workflow.spec import RunSettings
 
 WIDTH = 32
+KEPT_FREE = 8
 BLOCKED_SECONDS = 5.0
 # Each write takes the lock that a running workflow needs for its commits, so writes are few and short.
 WRITE_SECONDS = 0.25
@@ -49,6 +52,10 @@ class _Lane:
     running: int = 0
     suspects: int = 0
     home: str = _SHARED
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.waiting) and not (self.suspects and self.running)
 
 
 class _Job(NamedTuple):
@@ -133,11 +140,11 @@ class Pool:
                 self._recover(host)
             elif not host.jobs and host not in self._homes.values():
                 self._drop(host)
-        if len(self._done) >= WRITE_ROWS or time.monotonic() - self._written_at > WRITE_SECONDS:
+        if time.monotonic() - self._written_at > WRITE_SECONDS:
             self._write()
 
     def _dispatch(self) -> None:
-        while lane := self._next_lane():
+        for lane in self._turns():
             try:
                 host = self._homes.get(lane.home) or self._spawn(lane.home)
             except InvalidInput as error:
@@ -149,14 +156,18 @@ class Pool:
                 host.jobs[ticket] = _Job(work, material)
                 host.runner.send(Invoke(in_runner.score, (ticket, work.subject.node, work.scorer, material), {}))
 
-    def _next_lane(self) -> _Lane | None:
-        """The least busy. A place is kept for each idle scorer, so that one which hangs starves no other."""
+    def _turns(self) -> Iterator[_Lane]:
+        """The least busy lane, again and again. Places are kept for idle scorers, so one that hangs starves none."""
         lanes = self._lanes.values()
-        ready = (lane for lane in lanes if lane.waiting and not (lane.suspects and lane.running))
-        if (next_up := min(ready, key=lambda lane: lane.running, default=None)) is None:
-            return None
-        taken = sum(max(1, lane.running) if next_up.running else lane.running for lane in lanes)
-        return next_up if taken < WIDTH else None
+        running, idle = sum(lane.running for lane in lanes), sum(not lane.running for lane in lanes)
+        queue = sorted((lane.running, order, lane) for order, lane in enumerate(lanes) if lane.ready)
+        while queue and running + min(idle, KEPT_FREE) * bool(queue[0][0]) < WIDTH:
+            before, order, lane = heappop(queue)
+            yield lane
+            running += lane.running - before
+            idle -= lane.running > before == 0
+            if lane.ready:
+                heappush(queue, (lane.running, order, lane))
 
     def _spawn(self, home: str) -> _Host:
         runner, _ = self._spawner.spawn()
@@ -220,6 +231,8 @@ class Pool:
     def _finish(self, done: Done) -> None:
         self._done.append(done)
         self.tally = self.tally.plus(done.result)
+        if len(self._done) >= WRITE_ROWS:
+            self._write()
 
     def _write(self) -> None:
         done, self._done = self._done, []

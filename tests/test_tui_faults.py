@@ -87,6 +87,27 @@ async def test_the_first_suite_of_an_empty_project_takes_the_keys(project):
         await ui.until(lambda: ui.page.rows.has_focus)
 
 
+async def test_rerunning_one_case_of_a_stopped_run_keeps_the_unfinished_in_view(project):
+    project.workflow(CRASHING)
+    project.cases({"input": {"how": "fine"}}, {"input": {"how": "block"}})
+    async with tui(suite="smoke") as ui:
+        await ui.until("1 pass")
+        await ui.press("x")
+        await ui.finished(1)
+        await ui.press("g", "r")
+        await ui.finished(2)
+        assert "1/2" in ui.text and "1 not finished: f runs them" in ui.text
+
+
+async def test_a_corrupt_store_is_not_taken_for_an_empty_project(project):
+    async with tui() as ui:
+        await ui.until("smithers init")
+        project.write(".smithers/store/smithers.db", "not a database" * 100)
+        ui.page.reload()
+        await ui.until("Cannot use the store")
+        assert "smithers init" not in ui.text and "0 suites" not in ui.text
+
+
 async def test_a_bug_is_handed_to_the_command_with_no_variable_printed(project, monkeypatch):
     def broken(self):
         key = "sk-" + "private"

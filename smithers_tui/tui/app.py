@@ -54,7 +54,11 @@ class SmithersApp(App[None]):
     TITLE = "smithers"
     CSS_PATH = "app.tcss"
     MODES: ClassVar = {name: partial(lambda name: page_class(name)(), name) for name in PAGES}
-    BINDINGS: ClassVar = [Binding("ctrl+c", "interrupt", priority=True), Binding("ctrl+q", "leave", priority=True)]
+    BINDINGS: ClassVar = [
+        Binding("ctrl+c", "interrupt", priority=True),
+        Binding("ctrl+q", "leave", priority=True),
+        Binding("ctrl+z", "suspend_process"),
+    ]
 
     def __init__(self, launch: Launch, nursery: Nursery) -> None:
         super().__init__()

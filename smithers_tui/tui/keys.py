@@ -73,4 +73,5 @@ SWITCHING = tuple(
 OF_THE_APP = (
     Key("ctrl+p", "app.command_palette", "Open the command palette, which also changes the theme"),
     Key("ctrl+c", "app.interrupt", "Stop the work; twice to quit at once"),
+    Key("ctrl+z", "app.suspend_process", "Suspend to the shell, pausing the work until fg"),
 )

@@ -60,6 +60,9 @@ class RunView:
     def live(self) -> bool:
         return self.run.state == State.RUNNING
 
+    def awaits(self, row: Row) -> bool:
+        return self.live and not (row.verdict or row.carried)
+
     @property
     def tally(self) -> Tally:
         return Tally(len(self.rows), *(self._verdicts[verdict] for verdict in Verdict))

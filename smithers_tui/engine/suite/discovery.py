@@ -44,8 +44,8 @@ def find_suites(project: Project, settings: Settings, store: Store) -> list[Suit
 
 
 def _holds_cases(path: Path) -> bool:
-    """A `.json` file beside the suites may as well be a report or data."""
-    if path.suffix.lower() not in SUFFIXES or not path.is_file():
+    """A `.json` file beside the suites may as well be a report, a schema or data."""
+    if path.suffix.lower() not in SUFFIXES or path.name.endswith(".schema.json") or not path.is_file():
         return False
     if path.suffix.lower() != ".json":
         return True

@@ -46,13 +46,13 @@ def blank_row(position: int, entry: Entry) -> Row:
 
 
 def fresh_agenda(plan: Plan, beside: list[Row] | None = None) -> Agenda:
-    """Run every selected case anew. Results in `beside` of the other, unedited cases are carried along."""
+    """Run every selected case anew. The rows in `beside` of the other, unedited cases are carried along."""
     entries = plan.cases.entries
     work = Mapped(lambda position: Work(blank_row(position, entry := entries[position]), entry), plan.selected)
     if not beside:
         return Agenda(Mapped(lambda item: item.row, work), work)
     rows = {item.row.position: item.row for item in work}
-    earlier = {row.case_id: row for row in beside if row.verdict}
+    earlier = {row.case_id: row for row in beside}
     for position, entry in enumerate(entries):
         if position not in rows and (row := earlier.get(entry.id)) and row.digest == entry.digest:
             rows[position] = row._replace(position=position, line=entry.line, carried=True)

@@ -118,7 +118,7 @@ def make_plan(
             whole = _select(cases.entries, options, store, earlier)
     selected = shards.own_cases(options.shard, cases.entries, whole) if options.shard else whole
     report_path = options.report or _default_report(project, options)
-    hidden += tuple(filter(None, (report_path, options.baseline)))
+    hidden += tuple(filter(None, (report_path, options.baseline, options.junit, options.markdown, options.html)))
     if options.root and not options.root.is_dir():
         raise InvalidInput(f"--root: {options.root} is not a folder.")
     if not dry_run:

@@ -75,7 +75,7 @@ class CaseDetail:
     def _result(self, fold: bool) -> list[Line]:
         result = self.result
         if result is None:
-            waiting = "QUEUED" if self.view.live else "This case did not finish. r runs it."
+            waiting = "QUEUED" if self.view.awaits(self.row) else "This case did not finish. r runs it."
             lines = [line(("RUN", "run") if self.row.position in self.view.running else (waiting, "dim"))]
             if (earlier := self.view.earlier.get(self.row.case_id)) and (
                 last := results.case_result(self.store, earlier[0], earlier[1].position)
@@ -100,7 +100,7 @@ class CaseDetail:
 
     def _provenance(self) -> list[Line]:
         row = self.row
-        if row.origin is None or not (row.carried or row.reused):
+        if row.origin is None or not row.verdict or not (row.carried or row.reused):
             return []
         if row.origin == self.view.run.id:
             return [field("Reused", "the tasks that the edit did not affect")]

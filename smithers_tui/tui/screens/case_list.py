@@ -131,12 +131,8 @@ class CaseList:
         if tasks is None:
             earlier = self.view.earlier.get(row.case_id)
             was = f"was {WORDS[earlier[1].verdict][0]}" if earlier else ""
-            word = "QUEUED" if self.view.live else "–"
-            return [
-                (word.ljust(STATE), "dim"),
-                (fit(row.case_id, name), "dim"),
-                (was if self.view.live else "not finished", "dim"),
-            ]
+            word, said = ("QUEUED", was) if self.view.awaits(row) else ("–", "not finished")
+            return [(word.ljust(STATE) + fit(row.case_id, name) + said, "dim")]
         return [
             ("RUN".ljust(STATE), "run"),
             (fit(row.case_id, name), ""),

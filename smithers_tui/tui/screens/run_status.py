@@ -68,9 +68,10 @@ def banner_lines(bench: Workbench) -> list[Line]:
     elif bench.round and run.cause:
         spans = [(f"{run.cause}: ", "accent"), *flip_spans(bench.round.fixed, bench.round.broke, most=2)]
     else:
-        code = for_verdict(run.tally.verdict)
+        code, left = for_verdict(run.tally.verdict), view.tally.total - view.tally.done
         did = f"{run.cause or 'reran ' + plural(view.chosen, 'case')}: " if view.chosen < len(view.rows) else ""
         spans = [(did, "accent"), (f"exit {code.value}", "bold"), DOT, (pass_rate(view.tally), "")]
+        spans += [DOT, (f"{left:,} not finished: f runs them", "incon")] if left else []
         spans += [DOT, *flip_spans(view.flips.fixed, view.flips.broke, most=1)] if view.flips else []
         spans += [DOT, (run.report_path, "dim")] if run.report_path else []
     return [Line(tuple(spans), clip=True)]

@@ -63,6 +63,7 @@ class SuitesPage(Page):
         self.runs: list[SuiteRun] = []
         self.inspections = Inspections(self.smithers, self.refilter)
         self.history = RowList(self._draw_run, history_header, id="history")
+        self._unreadable: list[Line] = []
         self._baseline: int | None = None
         self._bench_state: object = None
         self._causes_of: tuple[SuiteRun | None, list[Line]] = (None, [])
@@ -94,9 +95,10 @@ class SuitesPage(Page):
         try:
             self.suites = find_suites(app.project, app.project.settings(), app.store)
             self.latest = {run.suite: run for run in suite_runs.latest_runs(app.store)}
-            self.show_banner([])
+            self._unreadable = []
         except SmithersError as error:
-            self.show_banner(block(str(error), "fail"))
+            self._unreadable = block(str(error), "fail")
+        self.show_banner(self._unreadable)
         for suite in self.suites:
             self.inspections.count(suite)
         self.refilter()
@@ -173,17 +175,19 @@ class SuitesPage(Page):
         return history_row(self.runs[index], width, baseline=self.runs[index].id == self._baseline)
 
     def draw_status(self, width: int) -> Items:
+        if not self.suites:
+            return [], []
         cases = sum(self.inspections[suite.name].cases or 0 for suite in self.suites)
         red = sum(map(self._is_red, self.suites))
         said = [Item([(plural(len(self.suites), "suite"), "bold"), (f"  {plural(cases, 'case')}  ", "dim")])]
         return [*said, Item([(f"{red} red", "fail")])] if red else said, []
 
     def detail_title(self) -> str:
-        return self.suite.name if self.listed else "Welcome"
+        return self.suite.name if self.listed else "Welcome" * (not self.suites and not self._unreadable)
 
     def detail_lines(self, width: int, *, fold: bool = True) -> Sequence[Line]:
         if not self.listed:
-            return () if self.suites else _WELCOME
+            return () if self.suites or self._unreadable else _WELCOME
         found, last = self.inspections[self.suite.name], self.latest.get(self.suite.name)
         lines = list(found.plan) if found.plan and not found.error else self._known_lines(last)
         if found.error:

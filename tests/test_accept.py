@@ -3,11 +3,10 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from test_matching import values
+from test_matching import canonical, values
 
 from smithers_tui.engine.suite.cases import parse_case
 from smithers_tui.engine.suite.grading import check
-from smithers_tui.engine.suite.matching import equal
 from smithers_tui.engine.triage.accept import accepting
 from smithers_tui.engine.triage.splice import splice
 from smithers_tui.engine.workflow.records import Outcome
@@ -63,8 +62,12 @@ def test_accept_refuses_what_it_should(project, name, why):
 
 
 @given(values, values, st.sampled_from([None, 2]))
-def test_a_splice_holds_the_new_value(old, new, indent):
-    assert equal(json.loads(splice(json.dumps(old, indent=indent), new)), new)
+def test_a_splice_holds_the_new_value_and_keeps_the_bytes_around_it(old, new, indent):
+    assert canonical(json.loads(splice(json.dumps(old, indent=indent), new))) == canonical(new)
+    around = '{ "x" :1.50,"v":\t%s ,\r\n"y":[ 1e0 ]}'
+    before, after = around.split("%s")
+    edited = splice(around % json.dumps(old, indent=indent), {"x": 1.5, "v": new, "y": [1]})
+    assert canonical(json.loads(edited.removeprefix(before).removesuffix(after))) == canonical(new)
 
 
 @given(values, values, st.sampled_from(["output", "outputContains"]))

@@ -26,6 +26,7 @@ async def flow(text=""):
         ("s.JSONL", "\n\n  " + "\n \n".join(LINES)),
         ("s.ndjson", "\r".join(LINES)),
         ("s.json", "\n".join(LINES)),
+        ("s.jsonl", "".join(f"\ufeff{line}\r\n" for line in LINES)),
         ("s.json", json.dumps(CASES, indent=2)),
         ("s.jsonl", json.dumps({"version": 1, "cases": CASES})),
     ],
@@ -36,6 +37,20 @@ def test_the_same_cases_however_they_are_saved(project, name, text):
     planned = project.cli("eval", "flow.py", "-c", name, "-n", "--format", "json").json["suite"]["cases"]
     assert [case["id"] for case in planned] == ["a", "judged-one", "7", "case-004"]
     assert planned[0]["input"] == CASES[0]["input"]
+
+
+@pytest.mark.parametrize("name", ["evals/odd.JSONL", "evals/odd.ndjson"])
+def test_every_command_reads_a_file_as_windows_saves_it(project, name):
+    project.workflow(ECHO)
+    ids, wrong = ["返金", "配送", "café", "cafè"], {"outputContains": {"classify": {"category": True}}}
+    lines = [json.dumps({"id": case, "expected": wrong}, ensure_ascii=False) for case in ids]
+    project.write(name, ("\ufeff" + "\r\n\r\n".join(lines)).encode())
+    assert project.cli("eval", "flow.py", "--suite", "odd", "--format", "json").verdicts == dict.fromkeys(ids, "fail")
+    assert project.cli("accept", "cafè", "--yes").code == 0
+    project.cli("up", "flow.py", "--run-id", "real")
+    assert project.cli("capture", "real", "--cases", name).code == 0
+    verdicts = project.cli("eval", "--format", "json").verdicts
+    assert list(verdicts.values()) == ["fail"] * 3 + ["pass"] * 2
 
 
 @pytest.mark.parametrize(
@@ -74,6 +89,11 @@ def test_the_same_cases_however_they_are_saved(project, name, text):
         ('{"stubs": {"clasify": 1}}', 'which is no task. Did you mean "classify"?'),
         ('{"faults": {"other": 1}}', "The workflow has: classify"),
         ('{"input": {"x": ' + "[" * 5000 + "]" * 5000 + "}}", "nested more than 100 levels"),
+        ('[\n{"input": {"x": ' + "[" * 5000 + "]" * 5000 + "}}\n]", ":1: the case is nested more than 100 levels"),
+        ('{"expected": {"outputContains": {"a": {"$regex": "(.{1000}){1000}"}}}}', "100,000 repeats"),
+        ('{"expected": {"outputContains": {"a": {"$regex": "file{s}"}}}}', "a backslash before {s}"),
+        ('{"tags": ["\\ud83d"]}', "half of a surrogate pair"),
+        ('{"id": "a"}'.encode("utf-16-le"), "Save the file as UTF-8"),
         ('```json\n{"id": "a"}\n```', ":1: this is a Markdown fence"),
         ("3\n4", "a case must be an object"),
         ('{"tests": [{"id": "a"}]}', 'no "cases" list'),
@@ -91,6 +111,28 @@ def test_a_bad_file_is_refused_with_its_line_and_a_remedy(project, text, message
     assert result.json["message"].startswith("evals/smoke.jsonl")
     assert message in result.json["message"]
     assert not (project.root / ".smithers").exists()
+
+
+def test_a_matchers_name_under_output_is_plain_data(project):
+    path = project.cases({"expected": {"output": {"$oneOf": 1}}})
+    assert load_cases(path, "s").entries[0].outputs == ("$oneOf",)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('watch = ["."]', "would follow the store too"),
+        ('watch = ["**.csv"]', "** stands only for folders"),
+        ("watch = [1]", "must be a list of paths"),
+        ("confirm_cost = nan", "must be a number"),
+        ('model = "a"'.encode("utf-16-le"), "Save the file as UTF-8"),
+    ],
+)
+def test_bad_settings_are_refused_with_a_remedy(project, text, message):
+    project.write("smithers.toml", text)
+    result = project.eval()
+    assert result.code == 4
+    assert message in result.json["message"]
 
 
 def test_every_bad_case_is_reported_at_once(project):

@@ -38,5 +38,7 @@ def test_it_accepts_just_what_the_models_accept_in_each_kind_of_file(key):
 def test_the_command_prints_a_schema_that_the_example_fits(project):
     schema = project.cli("schema").json
     Draft202012Validator.check_schema(schema)
+    keys = [key for definition in schema["$defs"].values() for key in definition["properties"].values()]
+    assert len({key["description"] for key in keys}) == len(keys) > len(KEYS)
     lines = (Path(__file__).parents[1] / "evals/support.jsonl").read_text().splitlines()
     Draft202012Validator(schema).validate([json.loads(line) for line in lines])

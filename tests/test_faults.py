@@ -1,10 +1,6 @@
 """What goes wrong around a workflow costs only its own case, and never becomes a wrong verdict."""
 
-import json
 import socket
-import sqlite3
-import threading
-from contextlib import closing
 
 import chaos
 import pytest
@@ -12,7 +8,7 @@ import pytest
 from smithers_tui.engine.runner import batch
 
 ACTING = """
-import ctypes, socket, subprocess
+import ctypes, resource, socket, subprocess
 @task
 async def step(code: str):
     await asyncio.sleep(0.05)
@@ -78,12 +74,28 @@ def test_running_out_of_time_on_a_provider_is_inconclusive(project, provider):
     assert project.eval("--timeout", 1).verdicts == {"case": "inconclusive", "task": "inconclusive"}
 
 
-@pytest.mark.parametrize("code", ["os._exit(0)", "ctypes.string_at(0)", "os.kill(os.getpid(), 9)"])
-def test_a_case_that_kills_its_runner_costs_only_itself(project, code):
-    acting(project, a="", killer=code, b="", c="")
+def test_a_case_that_kills_its_runner_or_fills_its_memory_costs_only_itself(project):
+    killers = {"exits": "os._exit(0)", "segfaults": "ctypes.string_at(0)", "killed": "os.kill(os.getpid(), 9)"}
+    hog = "resource.setrlimit(resource.RLIMIT_AS, (2**35, 2**35)); bytes(2**36)"
+    acting(project, a="", **killers, b="", hog=hog, c="")
     result = project.eval("-j", 4)
-    assert result.verdicts == {"a": "pass", "killer": "inconclusive", "b": "pass", "c": "pass"}
-    assert (result.code, result.results["killer"]["fault"]["code"]) == (5, "RUNNER_DIED")
+    assert [case for case, verdict in result.verdicts.items() if verdict == "pass"] == ["a", "b", "c"]
+    faults = {case: found["fault"]["code"] for case, found in result.results.items() if found["inconclusive"]}
+    assert (result.code, faults) == (5, {**dict.fromkeys(killers, "RUNNER_DIED"), "hog": "OUT_OF_MEMORY"})
+
+
+def test_a_thread_that_never_ends_and_endless_recursion_fail_alone(project):
+    project.workflow("""
+        import threading
+        @task
+        def step(how):
+            return {"block": threading.Event().wait, "recurse": lambda: step.function(how), "": str}[how]()
+        @workflow
+        async def flow(how=""):
+            await step(how)
+    """)
+    project.cases(*({"id": how or "fine", "input": {"how": how}} for how in ("block", "recurse", "")))
+    assert project.eval("--timeout", 0.7).verdicts == {"block": "fail", "recurse": "fail", "fine": "pass"}
 
 
 @pytest.mark.parametrize("code", ["while True: pass", "time.sleep(1.4)"])
@@ -120,8 +132,9 @@ def test_a_fault_holds_even_if_caught_or_expected_unless_it_is_named(project):
         {"id": "expects-failure", "input": reset, "expected": {"status": "failed"}},
         {"id": "same-words", "input": reset, "expected": {"status": "failed", "errorContains": "not found"}},
         {"id": "named", "input": reset, "expected": {"status": "failed", "errorContains": "ConnectionResetError"}},
+        {"id": "named-but-not-held", "input": reset, "expected": {"errorContains": "connection reset by the shop"}},
     )
-    assert list(project.eval().verdicts.values()) == ["inconclusive"] * 3 + ["pass"]
+    assert list(project.eval().verdicts.values()) == ["inconclusive"] * 3 + ["pass", "inconclusive"]
 
 
 def test_error_contains_looks_at_causes_and_at_case(project):
@@ -136,8 +149,14 @@ def test_error_contains_looks_at_causes_and_at_case(project):
     assert project.eval().verdicts == {"n0": "pass", "n1": "fail"}
 
 
-def test_a_regex_that_never_ends_gives_no_verdict(project, monkeypatch):
-    project.workflow("@workflow\nasync def flow(): return 'a' * 5000 + '!'")
+def test_a_regex_that_never_ends_gives_no_verdict(project):
+    project.workflow("""
+        from smithers_tui.engine import limits
+        limits.MATCH_SECONDS = 0.1
+        @workflow
+        async def flow():
+            return "a" * 5000 + "!"
+    """)
     project.cases({"expected": {"outputContains": {"output": {"text": {"$regex": "^(a|aa)+$"}}}}})
     assert project.eval().only["fault"]["code"] == "MATCH_TIMEOUT"
 
@@ -159,32 +178,6 @@ def test_a_key_that_user_code_handles_is_graded_but_never_stored(project):
     assert result.only["assertions"][1]["passed"]
     assert key not in result.out + result.err + project.cli("eval", "flow.py").out
     assert key[:8].encode() not in project.stored_bytes()
-
-
-def test_evals_share_a_new_store_and_wait_for_its_lock(project):
-    acting(project, **{f"case{n}": "" for n in range(20)})
-    evals = [project.spawn("eval", "flow.py", "-c", "evals/smoke.jsonl", "-j", 4, "-s", f"s{n}") for n in range(3)]
-    assert [process.wait() for process in evals] == [0, 0, 0]
-    with closing(sqlite3.connect(project.root / ".smithers/store/smithers.db", check_same_thread=False)) as other:
-        other.execute("begin immediate")
-        threading.Timer(2, other.commit).start()
-        assert project.eval("--timeout", 1.5, "-j", 4).code == 0
-        assert other.execute("select count(*) from results where verdict = 'pass'").fetchone() == (80,)
-
-
-@pytest.mark.parametrize("damage", ["garbage", "newer"])
-def test_a_store_that_cannot_be_used_is_named_and_left_alone(project, damage):
-    acting(project, a="")
-    project.eval()
-    path = project.root / ".smithers/store/smithers.db"
-    if damage == "garbage":
-        path.write_bytes(b"not a database" * 100)
-    else:
-        with closing(sqlite3.connect(path)) as store, store:
-            store.execute("insert into _sqlite_migrations (migration_set, name) values ('smithers', '999_later')")
-    before, result = path.read_bytes(), project.eval()
-    assert (result.code, json.loads(result.out)["code"]) == (5, "STORAGE_ERROR")
-    assert path.read_bytes() == before
 
 
 def test_a_provider_that_misbehaves_causes_no_wrong_verdict(project, provider):

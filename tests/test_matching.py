@@ -1,3 +1,6 @@
+import hashlib
+import json
+import random
 from itertools import permutations
 
 import pytest
@@ -6,8 +9,9 @@ from hypothesis import strategies as st
 
 from smithers_tui.engine.suite.differences import contains_differences, output_differences
 from smithers_tui.engine.suite.matching import MISSING, contains, equal
+from smithers_tui.engine.suite.pairing import pair_up
 from smithers_tui.engine.suite.slugs import run_id, slug
-from smithers_tui.text.diffs import word_diff
+from smithers_tui.text.diffs import text_diff, word_diff
 
 scalars = st.sampled_from([None, True, False, 0, 1, 1.0, 2, "", "a"])
 values = st.recursive(
@@ -35,11 +39,38 @@ def test_contains_agrees_with_brute_force_and_differences_agree_with_both(pair):
     assert bool(contains_differences({"t": {"v": expected}}, {"t": [{"v": actual}]})) != oracle(expected, actual)
 
 
-@given(values, values)
-def test_output_has_differences_exactly_when_it_is_unequal(expected, actual):
+def test_pairing_is_as_large_as_the_best_of_all_orders():
+    """Elements that overlap much, so that first fit is often wrong. Which fits which is spelled out here."""
+    found = [1, 1.0, True, 2, {"a": 1}, {"a": 1, "b": 2}, {"a": True, "b": 2}, [{"a": 1}]]
+    wanted = [
+        *((1, {0, 1}), (True, {2}), (2.0, {3}), ({"$gt": 0}, {0, 1, 3}), ({"$not": 1}, {2, 3, 4, 5, 6, 7})),
+        *(({}, {4, 5, 6, 7}), ({"a": 1.0}, {4, 5, 7}), ({"b": 2}, {5, 6}), ({"a": 1, "b": 2}, {5}), ([{}], {7})),
+    ]
+    rng = random.Random(0)
+    for _ in range(1500):
+        lefts, rights = rng.choices(wanted, k=rng.randint(1, 5)), rng.choices(range(len(found)), k=5)
+        partners = pair_up([value for value, _ in lefts], [found[right] for right in rights], contains)
+        paired = {at for at, (_, fits) in zip(partners, lefts, strict=True) if at is not None and rights[at] in fits}
+        orders = permutations(rights, len(lefts))
+        best = max(sum(right in fits for right, (_, fits) in zip(order, lefts, strict=True)) for order in orders)
+        assert len(paired) == len(partners) - partners.count(None) == best
+
+
+def canonical(value):
+    """The same text for values that are equal as JSON, and for no others."""
+    return json.dumps(json.loads(json.dumps(value), parse_int=float), sort_keys=True)
+
+
+@given(values, st.data())
+def test_output_has_differences_exactly_when_it_is_unequal(actual, data):
+    # Two random values are seldom alike, so some expectations are the output with one slip.
+    slip = data.draw(st.sampled_from([("1", "true"), ("false", "0"), ("null", '""'), ("[]", "{}"), ("2", "2.0")]))
+    near = json.loads(json.dumps(actual).replace("1.0", "1").replace(*slip, 1))
     snapshot = {"t": [{"nodeId": "t", "iteration": 0, "v": actual}]}
-    assert bool(output_differences({"t": [{"v": expected}]}, snapshot)) != equal(expected, actual)
-    assert not output_differences({"t": [{"v": actual}]}, snapshot)
+    for expected in (actual, near, data.draw(values)):
+        same = canonical(expected) == canonical(actual)
+        assert equal(expected, actual) == same != bool(output_differences({"t": [{"v": expected}]}, snapshot))
+        assert contains(expected, actual) == oracle(expected, actual)
 
 
 @pytest.mark.parametrize(
@@ -108,6 +139,15 @@ def test_a_difference_points_at_the_nearest_element():
 def test_a_word_diff_keeps_both_texts(old, new):
     minus, plus = word_diff(old, new)
     assert ("".join(text for text, _ in minus), "".join(text for text, _ in plus)) == (old, new)
+    unmarked = ["".join(text for text, role in side if not role.endswith("word")) for side in (minus, plus)]
+    assert unmarked[0] == unmarked[1]
+
+
+@given(st.lists(st.sampled_from("abc"), max_size=12), st.lists(st.sampled_from("abc"), max_size=12))
+def test_a_text_diff_accounts_for_every_line(old, new):
+    lines = [(line.lead[0][0][0], line.spans[0][0]) for line in text_diff("\n".join(old), "\n".join(new)) if line.lead]
+    assert bool(lines) == (old != new)
+    assert all(old.count(x) - lines.count(("-", x)) + lines.count(("+", x)) == new.count(x) for x in "abc")
 
 
 def test_a_word_diff_finds_one_word_in_megabytes():
@@ -129,3 +169,10 @@ def test_slugs():
 def test_a_slug_fits_its_limit_and_is_its_own_slug(text):
     assert len(slug(text, 24)) <= 24
     assert slug(slug(text, 24), 24) == slug(text, 24)
+
+
+@given(st.text("aZ9_- .é", max_size=60))
+def test_a_slug_is_its_words_joined_by_dashes_and_cut_with_a_hash(text):
+    whole = "-".join(text.lower().translate({ord(mark): " " for mark in "-."}).split())
+    cut = f"{whole[:15].rstrip('-')}-{hashlib.sha1(whole.encode()).hexdigest()[:8]}"
+    assert slug(text, 24) == (whole if len(whole) <= 24 else cut)

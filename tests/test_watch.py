@@ -4,6 +4,7 @@ import json
 import os
 import queue
 import random
+import shutil
 import signal
 import threading
 from contextlib import contextmanager
@@ -11,11 +12,13 @@ from contextlib import contextmanager
 import pytest
 from provider import Response
 
+from smithers_tui.engine.files import file_digest
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.store import results, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.suite.events import CaseStarted
+from smithers_tui.engine.triage.changes import Changes
 from smithers_tui.engine.triage.watch import Broken, Idle, Paused, Round, Watch
 
 FLOW = """
@@ -205,6 +208,50 @@ def test_a_broken_save_shows_its_error_and_the_watch_lives(suite, provider, poll
         # Neither our report, nor a save that changes nothing, starts a round: the next notice is the next edit's.
         os.utime(suite.root / "flow.py")
         assert watch.save("third.md", "third", "third?").run.cause == "third.md changed"
+
+
+def test_every_way_of_saving_is_noticed(project):
+    path, heard = project.write("prompts/a.md", "0"), []
+
+    def keeping_size_and_time(text):
+        before = path.stat()
+        path.write_text(text)
+        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    def after_a_backup(text):
+        path.rename(path.with_name("a.md~"))
+        path.write_text(text)
+
+    def as_a_checkout(text):
+        shutil.rmtree(path.parent)
+        project.write("prompts/a.md", text)
+
+    def as_a_link(text):
+        path.unlink()
+        path.symlink_to(project.write("elsewhere/b.md", text))
+
+    changes = Changes(lambda paths: heard.append((paths, file_digest(path))), list)
+    changes.follow({str(path): file_digest(path)})
+    try:
+        saves = (path.write_text, keeping_size_and_time, after_a_backup, as_a_checkout, as_a_link, path.write_text)
+        for number, save in enumerate(saves, 1):
+            save(str(number))
+            project.wait_for(lambda: ({str(path)}, file_digest(path)) in heard)
+    finally:
+        changes.close()
+
+
+def test_what_was_pruned_under_a_watch_is_computed_again(suite, provider):
+    with watching(suite, provider) as watch:
+        line = json.dumps(case("a"))
+        watch.save("evals/smoke.jsonl", line, " ")
+        watch.save("third.md", "third", "third!")
+        watch.save("third.md", "third!", "third?")
+        with Store(suite.root) as store, store.writing():
+            store.execute("update suite_runs set kind = 'watch'")
+        assert 1 in suite.cli("prune", "--keep", "1", "--format", "json").json["pruned"]["suiteRuns"]["smoke"]
+        assert watch.rows(watch.save("evals/smoke.jsonl", " \n", f"{line}\n"))["a"].verdict == "pass"
+        assert len(watch.prompts) == 3
 
 
 def test_creating_a_missing_module_mends_a_broken_watch(suite, provider):

@@ -70,10 +70,8 @@ def test_input_text_reaches_the_model_verbatim(project, provider):
     assert provider.requests[0].prompt == text
 
 
-@pytest.mark.parametrize(
-    "value", [None, True, 0, -0.0, 1e308, 2**80, "", "\x00\x1b[2J\u2028", "\udc00", [], {}, {"": [[None]], "a.b": 1.5}]
-)
-def test_any_json_value_is_compared_and_reported_exactly(project, value):
+def test_any_json_value_is_compared_reported_and_shown_exactly(project):
+    values = [None, True, 0, -0.0, 1e308, 2**80, "", "\x00\x1b[2J\u2028", "\udc00", [], {}, {"": [[None]], "a.b": 1.5}]
     project.workflow("""
         @task
         def echo(value):
@@ -82,10 +80,21 @@ def test_any_json_value_is_compared_and_reported_exactly(project, value):
         async def flow(value):
             await echo(value)
     """)
-    project.cases({"input": {"value": value}, "expected": {"output": {"echo": [{"value": value}]}}})
+    pairs = [(value, wanted) for value in values for wanted in (value, 1 if value is True else "other")]
+    project.cases(*({"input": {"value": v}, "expected": {"output": {"echo": [{"value": w}]}}} for v, w in pairs))
+    printed = project.cli("eval", "flow.py", "--cases", "evals/smoke.jsonl").out
+    results = json.loads(project.read(".smithers/evals/smoke.json"))["results"]
+    for (value, wanted), result in zip(pairs, results, strict=True):
+        assert repr(result["output"]["echo"][0]["value"]) == repr(result["input"]["value"]) == repr(value)
+        assert result["passed"] == (wanted is value)
+    shown = [row.strip()[2:] for row in printed.split("\n") if row.strip().startswith("+ ")]
+    assert shown == [json.dumps(value) for value in values]
+
+
+def test_a_name_that_utf8_cannot_hold_is_stored_all_the_same(project):
+    project.workflow("@workflow\nasync def flow(name): await wait_for_event(name)")
+    project.cases({"input": {"name": "\0\ud800"}, "expected": {"status": "waiting-event"}})
     assert project.eval().code == 0
-    (result,) = json.loads(project.read(".smithers/evals/smoke.json"))["results"]
-    assert repr(result["output"]["echo"][0]["value"]) == repr(result["input"]["value"]) == repr(value)
 
 
 def test_a_result_that_json_cannot_hold_fails_by_name(project):
@@ -259,6 +268,7 @@ def test_a_missing_template_variable_fails_without_a_call(project, provider):
         ("@workflow\nasync def a(): pass\n@workflow\nasync def b(): pass", "Pick one, as in flow.py:a"),
         ("Task('t', agent=Agent('m'), prompt='{{ x')", "flow.py:5: the prompt is not a valid template"),
         ("Task('t', agent=Agent('m'), prompt=Path('gone.md'))", "Cannot read the prompt gone.md"),
+        ("Path('e.md').touch()\nTask('t', agent=Agent('m'), prompt=Path('e.md'))", "e.md: the prompt is empty"),
         ("Task('t', agent=Agent(), prompt='x')\n@workflow\nasync def a(): pass", "An Agent has no model"),
     ],
 )

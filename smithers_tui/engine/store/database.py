@@ -127,6 +127,11 @@ class Store:
             # A name that a model or a file system made can hold half of a surrogate pair, which UTF-8 cannot.
             return self._connection.execute(sql, [encodable(p) if isinstance(p, str) else p for p in parameters])
 
+    def check_sound(self) -> None:
+        """Reads the whole file. SQLite otherwise notices damage only in the pages that it happens to need."""
+        if self.execute("pragma quick_check(1)").fetchall() != [("ok",)]:
+            raise StorageError(f"Cannot use the store {self.path}: the file is damaged. {_START_AFRESH}")
+
     def commit_durably(self) -> None:
         """From now on, a commit survives a power cut and not only a crash."""
         self.execute("pragma synchronous = full")

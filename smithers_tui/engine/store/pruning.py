@@ -44,6 +44,7 @@ class Pruned(NamedTuple):
 
 def prune(store: Store, keep: int, keep_real: int, *, dry_run: bool) -> Pruned:
     """Keeps the latest `keep` runs of each suite and kind, and the latest `keep_real` real runs of each workflow."""
+    store.check_sound()
     before = _size(store)
     # Some builds of SQLite overwrite what they delete, which takes as much free space as pruning is to give back.
     store.execute("pragma secure_delete = fast")

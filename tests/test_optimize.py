@@ -253,7 +253,7 @@ def test_a_model_that_cannot_write_the_template_out_is_asked_for_rules_to_add(wo
 
 
 def test_an_optimizer_that_always_answers_500_stops_early(world):
-    world.coach = lambda request: Response("down", 500, {"Retry-After": "0"})
+    world.coach = lambda request: Response("down", 500)
     done = world.optimize()
     assert (done.code, world.artifacts(), len(world.asked("test"))) == (5, [], 4) and len(world.asked("coach")) <= 5
 

@@ -4,6 +4,7 @@ import ast
 import random
 import re
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -14,6 +15,7 @@ from smithers_tui.engine.optimize.literals import find_literal, respell
 from smithers_tui.engine.optimize.marks import Mark, Score, paired
 from smithers_tui.engine.optimize.pool import Candidate, Fate, Pool
 from smithers_tui.engine.optimize.quoting import CaseTexts
+from smithers_tui.engine.optimize.race import Profile, Race
 from smithers_tui.engine.optimize.replies import Unusable, read_proposal, read_rules
 from smithers_tui.engine.suite.case_file import load_cases
 from smithers_tui.engine.suite.results import Row
@@ -159,6 +161,21 @@ def branches():
     candidates = [Candidate(n, [0] * bool(n), each, list(each), fate=Fate.ACCEPTED) for n, each in enumerate(patches)]
     marks = {0: {0: mark(False), 1: mark(False), 2: mark(True)}, 1: {0: mark(True)}, 2: {1: mark(True)}}
     return Pool(candidates, {"a": "A", "b": "B"}, marks | {3: {0: mark(True), 2: mark(False)}}, [0, 1, 2])
+
+
+def test_a_large_suite_is_not_combed_for_the_few_cases_that_a_patch_breaks():
+    # Cases 0 to 4 are fixed. Five of 5,000 break, and their words give them away.
+    broken = range(5, 10)
+    marks = {0: {p: mark(p >= 5) for p in range(5000)}, 1: {}}
+    child = Candidate(1, [0], {"a": "Mind refunds."}, ["a"], list(range(5)))
+    pool = Pool([Candidate(0, fate=Fate.ACCEPTED), child], {"a": ""}, marks, list(marks[0]))
+
+    def measure(candidate, positions):
+        marks[1] |= {p: mark(p not in broken) for p in positions if candidate is child}
+        return {p: marks[candidate.number][p] for p in positions}
+
+    bench = SimpleNamespace(measure=measure, profile=lambda p: Profile(("refunds",) * (p in broken), ""))
+    assert Race(bench, pool, child, 12, random.Random(0)).run() == Fate.ACCEPTED
 
 
 def test_parents_come_from_the_pareto_front():

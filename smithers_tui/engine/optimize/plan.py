@@ -69,14 +69,18 @@ class OptimizePlan:
 
     @property
     def calls(self) -> Calls:
-        once = math.ceil(round(self.usual.calls * len(self.suite.selected), 6))
+        once = self.one_run(self.usual.calls)
         search = max(self.max_calls - 2 * once, 0) * self.searches
         judge = math.ceil(self.suite.judged * (2 + search / once))
         return Calls(once, search, judge, math.ceil(search / self.usual.calls / RUNS_PER_PROPOSAL))
 
+    def one_run(self, per_case: float) -> int:
+        """The calls for the whole suite."""
+        return math.ceil(round(per_case * len(self.suite.selected), 6))
+
     def least_calls(self, per_case: float) -> int:
         """For the baseline, one run of one proposal, and the verification."""
-        return 2 * math.ceil(round(per_case * len(self.suite.selected), 6)) + self.searches * math.ceil(per_case)
+        return 2 * self.one_run(per_case) + self.searches * math.ceil(per_case)
 
     def too_few_calls(self, least: int) -> str:
         steps = f"the baseline{', one proposal' * self.searches} and the verification"

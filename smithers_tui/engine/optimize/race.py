@@ -13,6 +13,8 @@ from smithers_tui.engine.optimize.pool import Candidate, Fate, Pool
 STEP = 2
 PATIENCE = 3
 MUST_KEEP = 0.5
+# Among thousands of cases any edit breaks a few, and picking out just those would drop every candidate.
+AT_RISK_AMONG = 160
 
 
 class Profile(NamedTuple):
@@ -62,8 +64,9 @@ class Race:
         if not self._compare(aimed_at):
             return Fate.TRYING
         expected = self._pool.expected(self._parent)
-        passing = self._most_at_risk(p for p, mark in expected.items() if mark.passed and p not in aimed_at)
-        queue = passing[: PATIENCE * self._checks]
+        passing = [position for position, mark in expected.items() if mark.passed and position not in aimed_at]
+        among = self._rng.sample(passing, AT_RISK_AMONG) if len(passing) > AT_RISK_AMONG else passing
+        queue = self._most_at_risk(among)[: PATIENCE * self._checks]
         # Losses among some of the cases stand for more among the rest. Where there is no rest, any net gain is real.
         floor, held = self._gain * MUST_KEEP * (len(queue) < len(passing)), 0
         while queue and self._gain > floor and held < self._checks:

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.files import file_digest
 from smithers_tui.engine.jsontext import digest, dumps
 from smithers_tui.engine.project import SETTINGS_FILE, Project
-from smithers_tui.engine.store import optimizations
+from smithers_tui.engine.store import optimizations, suite_runs
 from smithers_tui.engine.store.database import Store
-from smithers_tui.engine.store.optimizations import Record
+from smithers_tui.engine.store.optimizations import Record, Trial
 from smithers_tui.engine.suite.discovery import suite_options
 from smithers_tui.engine.suite.plan import Plan
 from smithers_tui.engine.suite.slugs import slug
+from smithers_tui.engine.workflow.records import now_ms
 
+BASELINE_LASTS_MS = 24 * 3_600_000
 # A baseline made under other limits or rights would credit the patches with the difference.
 _DECIDING = {
     *("stubs", "timeout", "max_concurrency", "include_input", "include_output"),
@@ -60,3 +63,27 @@ def resumed(earlier: Record, new: Record) -> Record:
         if dumps(earlier.flags.get(name)) != dumps(new.flags.get(name)):
             raise InvalidInput(f"--resume: --{name} cannot change in the middle of an optimization.")
     return earlier._replace(flags=new.flags)
+
+
+def take_over(store: Store, suite: Plan, record: Record) -> list[Trial]:
+    """Stores the record, and gives the trials that it starts from.
+
+    For a search, those made before a stop. For given patches, a recent baseline, if one still holds.
+    """
+    source = record if record.searching else optimizations.last_alike(store, record.fingerprint)
+    trials = optimizations.trials(store, source.id) if source else []
+    trials = [trial for trial in trials if record.searching or trial.candidate == 0]
+    read, oldest = set[tuple[str, str]](), now_ms()
+    for run in (suite_runs.suite_run(store, trial.suite_run) for trial in trials):
+        read.update(behaviour(suite, run.workflow.code).items())
+        oldest = min(oldest, run.started_at_ms)
+    changed = any(file_digest(path) != seen for path, seen in read)
+    if changed and record.searching:
+        raise InvalidInput("--resume: the workflow's code has changed since. Start again without it.")
+    if not record.searching and (changed or now_ms() - oldest > BASELINE_LASTS_MS):
+        trials = []
+    with store.writing():
+        optimizations.put_record(store, record)
+        for trial in () if record.searching else trials:
+            optimizations.add_trial(store, record.id, trial)
+    return trials

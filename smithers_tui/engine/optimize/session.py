@@ -1,6 +1,5 @@
 """One optimization, from the baseline to the artifact."""
 
-import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -30,7 +29,8 @@ from smithers_tui.engine.optimize.progress import Watcher
 from smithers_tui.engine.optimize.proposer import Reflector
 from smithers_tui.engine.optimize.quoting import CaseTexts
 from smithers_tui.engine.optimize.search import Ending, Search
-from smithers_tui.engine.optimize.trials import SPARE_COST, Trials
+from smithers_tui.engine.optimize.shortfall import check_budget, too_little
+from smithers_tui.engine.optimize.trials import Trials
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.store import optimizations
 from smithers_tui.engine.store.database import Store
@@ -79,13 +79,13 @@ class Optimization:
         root.score, root.calls = pool.estimate(root), root.calls or self._allowance.calls
         trials.record(root)
         if self._allowance.refused:
-            raise self._too_little()
+            raise too_little(plan, trials, self._allowance)
         if not plan.draft and (result := self._without_search()):
             return result
         if not before:
             return self._result(outcome=Outcome.INCONCLUSIVE, reason=self._first_fault(root))
         if len(pool.candidates) == 1:
-            self._check_budget()
+            check_budget(plan, trials, self._allowance)
         winner, patches, ending = self._given() if plan.draft else self._search() if plan.searches else self._hinted()
         if not patches:
             outcome = Outcome.INCONCLUSIVE if self._fault else Outcome.NOT_KEPT
@@ -113,30 +113,6 @@ class Optimization:
 
     def _describe(self, code: str, message: str, remedy: str) -> str:
         return f"{code}: {OMITTED if self._private else message.rstrip('.')}. {remedy}".strip()
-
-    def _check_budget(self) -> None:
-        """Now that the baseline has shown what a case takes."""
-        cost, cases = self._trials.per_case[1], len(self._plan.suite.selected)
-        runs = cases * (1 + SPARE_COST * self._plan.searches) + self._plan.searches
-        if self._plan.max_calls < self._least_calls() or self._allowance.dollars_left < cost * runs:
-            raise self._too_little()
-
-    def _least_calls(self) -> int:
-        (calls, _), cases = self._trials.per_case, len(self._plan.suite.selected)
-        once = math.ceil(round(calls * cases, 6))
-        unfinished = (cases - len(self._trials.marks[0])) * self._allowance.refused
-        return self._plan.least_calls(calls) - once + self._allowance.calls + math.ceil(calls * unfinished)
-
-    def _too_little(self) -> InvalidInput:
-        plan, spent, cases = self._plan, self._allowance.spent.priced_usd, len(self._plan.suite.selected)
-        resume = " What was run is kept" + ("." if plan.draft else "; add --resume.")
-        if plan.max_calls < (least := self._least_calls()):
-            return InvalidInput(plan.too_few_calls(least) + resume)
-        cost = self._trials.per_case[1] or spent
-        # The optimizer's first call has no price yet; it is put at that of ten cases.
-        runs = 2 * cases - len(self._trials.marks[0]) + cases * SPARE_COST + 11 * plan.searches
-        least_cost = math.ceil((spent + cost * runs) * 10_000) / 10_000
-        return InvalidInput(f"--max-cost is too low to finish. The least that works is about {least_cost:g}.{resume}")
 
     @cached_property
     def _texts(self) -> CaseTexts:

@@ -11,7 +11,6 @@ from functools import cache
 from typing import Any
 
 from smithers_tui.engine.errors import HarnessFault, InvalidInput, Stopped
-from smithers_tui.engine.files import file_digest
 from smithers_tui.engine.jsontext import digest, dumps, strings_in
 from smithers_tui.engine.optimize.allowance import Allowance
 from smithers_tui.engine.optimize.blame import suspects
@@ -21,7 +20,7 @@ from smithers_tui.engine.optimize.pool import Candidate, Fate, Pool
 from smithers_tui.engine.optimize.progress import Phase, Progress, Watcher
 from smithers_tui.engine.optimize.race import Profile, words
 from smithers_tui.engine.optimize.reflection import Example
-from smithers_tui.engine.optimize.resuming import behaviour
+from smithers_tui.engine.optimize.resuming import behaviour, take_over
 from smithers_tui.engine.runner.supervisor import Supervisor
 from smithers_tui.engine.secrets import unmask_json
 from smithers_tui.engine.store import optimizations, results, runs, suite_runs
@@ -33,11 +32,10 @@ from smithers_tui.engine.suite.execution import Agenda, blank_row, execute
 from smithers_tui.engine.suite.ledger import Source, Work
 from smithers_tui.engine.suite.results import Row, Tally, Verdict
 from smithers_tui.engine.workflow.info import CHANGED_DURING_RUN
-from smithers_tui.engine.workflow.records import Spend, now_ms
+from smithers_tui.engine.workflow.records import Spend
 
 OUTAGE = 12
 PROFILED = 2000
-BASELINE_LASTS_MS = 24 * 3_600_000
 SPARE_CALLS = 0.1
 SPARE_COST = 0.25
 _DECIDED = (Verdict.PASS, Verdict.FAIL)
@@ -68,28 +66,9 @@ class Trials:
         self.pool = Pool([Candidate(**fields) for fields in stored], plan.templates, self.marks, [])
         if not self.pool.candidates:
             self.pool.candidates.append(Candidate(0, fate=Fate.ACCEPTED))
-        for trial in self._earlier_trials():
+        for trial in take_over(store, plan.suite, plan.record):
             self._take(trial)
         self.record(self.pool.candidates[0])
-
-    def _earlier_trials(self) -> list[Trial]:
-        """Those made before a stop. Given patches are compared with a recent baseline, if one still holds."""
-        store, record = self._store, self._plan.record
-        source = optimizations.last_alike(store, record.fingerprint) if self._plan.draft else record
-        trials = optimizations.trials(store, source.id) if source else []
-        trials = [trial for trial in trials if trial.candidate == 0 or not self._plan.draft]
-        made = [suite_runs.suite_run(store, trial.suite_run) for trial in trials]
-        read = {pair for run in made for pair in behaviour(self._suite, run.workflow.code).items()}
-        changed = any(file_digest(path) != seen for path, seen in read)
-        if changed and not self._plan.draft:
-            raise InvalidInput("--resume: the workflow's code has changed since. Start again without it.")
-        if self._plan.draft and (changed or any(now_ms() - run.started_at_ms > BASELINE_LASTS_MS for run in made)):
-            trials = []
-        with store.writing():
-            optimizations.put_record(store, record)
-            for trial in trials if self._plan.draft else ():
-                optimizations.add_trial(store, record.id, trial)
-        return trials
 
     def _take(self, trial: Trial) -> None:
         for row in results.rows(self._store, trial.suite_run):
@@ -196,7 +175,7 @@ class Trials:
             sums = ([sum(getattr(side[p], field) for p in marks) for side in (marks, base)] for marks in likely)
             return max([1.0, *(new / old for new, old in sums if old)])
 
-        needed = math.ceil(round(calls * cases * growth("calls"), 6))
+        needed = self._plan.one_run(calls * growth("calls"))
         varies = len(self._baseline_calls | {mark.calls for marks in likely for mark in marks.values()}) > 1
         spare = max(0, self._allowance.max_calls - self._plan.least_calls(calls)) // 2
         needed += min(math.ceil(SPARE_CALLS * needed), spare) * varies

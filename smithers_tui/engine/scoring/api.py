@@ -33,11 +33,12 @@ def aggregate_scores(
 
 
 async def score_runs(workflow: str | Path, **flags: Any) -> Scored:
-    """Score a workflow's stored runs. The flags of `smithers score` are keywords, with `runs` a list of run ids."""
+    """Score a workflow's stored runs. The flags of `smithers score` are keywords, with `runs` one run id or a list."""
     from smithers_tui.engine.project import Project
     from smithers_tui.engine.scoring.batch import Request, score_stored
     from smithers_tui.engine.suite.api import supervised
 
     project = Project.find()
+    flags["runs"] = [runs] if isinstance(runs := flags.get("runs", ()), str) else runs
     request = Request(str(workflow), **{name: flags.pop(name) for name in Request.__annotations__ if name in flags})
     return await supervised(lambda supervisor: score_stored(project, request, flags, supervisor))

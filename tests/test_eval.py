@@ -67,7 +67,7 @@ def test_text_output(suite):
         '          - "HI"',
         '          + "YO"',
         "",
-        "INCON lost  no verdict: a harness fault, not the workflow's",
+        "INCON lost  no verdict: a fault kept it from being graded",
         "  FAULT HARNESS_FAULT  in shout",
         "        the database is down",
         "",
@@ -265,3 +265,11 @@ def test_start_up_imports_only_what_it_needs(program, absent):
     code = f"{program}\nimport sys; print(*sys.modules, file=sys.stderr)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr.split()
     assert not absent.intersection(loaded)
+
+
+def test_a_reader_that_leaves_early_does_not_change_the_exit_code(project):
+    project.workflow("@workflow\nasync def flow(): pass")
+    project.cases({})
+    with project.spawn("eval", "flow.py", "--cases", "evals/smoke.jsonl", "--format", "json") as process:
+        process.stdout.close()
+        assert (process.wait(), process.stderr.read()) == (0, "")

@@ -3,7 +3,7 @@
 import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from os import environ
 from typing import Any
 
@@ -40,7 +40,18 @@ def show(lines: Iterable[Line], *, err: bool = False) -> None:
         for spans in ((*item.lead, *item.spans) for item in lines)
     ]
     if rows:
-        click.echo("\n".join(rows), err=err)
+        echo("\n".join(rows), err=err)
+
+
+def echo(text: str, *, err: bool = False, end: str = "\n") -> None:
+    """Text of our own, as it is."""
+    with _reader_may_leave():
+        click.echo(text + end, err=err, nl=False)
+
+
+def _reader_may_leave() -> AbstractContextManager[None]:
+    """As `head` does. The work goes on, and the exit code stays the verdict's; click would make it 1."""
+    return suppress(BrokenPipeError)
 
 
 def error(message: str) -> None:
@@ -52,13 +63,14 @@ def document(value: Any) -> None:
     """One JSON document on one line. It is ASCII, so no terminal can take it for control codes."""
     import json
 
-    click.echo(json.dumps(value, allow_nan=False))
+    echo(json.dumps(value, allow_nan=False))
 
 
 def stream(chunks: Iterable[bytes]) -> None:
-    sys.stdout.flush()
-    sys.stdout.buffer.writelines(chunks)
-    sys.stdout.buffer.flush()
+    with _reader_may_leave():
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
 
 
 @contextmanager

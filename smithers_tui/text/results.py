@@ -44,7 +44,7 @@ def headline(result: CaseResult) -> str:
     checks = [assertion.passed for assertion in grade.assertions]
     checks += [grade.judgement.passed] if grade.judgement and grade.judgement.called else []
     if result.inconclusive:
-        text = "no verdict: a harness fault, not the workflow's"
+        text = "no verdict: a fault kept it from being graded"
     elif result.passed:
         text = f"{plural(len(checks), 'assertion')} passed"
     else:

@@ -55,6 +55,7 @@ def main(descriptor: int) -> None:
     channel.set_inheritable(False)
     channel.sendall(PID.pack(os.getpid()))
     capture_printing()
+    gc.set_threshold(20_000)
     request = _first_message(channel)
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
@@ -70,7 +71,6 @@ def main(descriptor: int) -> None:
         return
     channel.sendall(encode(Loaded(worker.loadout.info)))
     gc.freeze()
-    gc.set_threshold(20_000)
     asyncio.set_event_loop(loop)
     loop.run_until_complete(loop.create_connection(lambda: worker.link, sock=channel))
     while True:

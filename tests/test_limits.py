@@ -40,12 +40,12 @@ def test_a_case_that_is_too_large_is_named_by_its_line(project, monkeypatch):
 
 def test_a_result_over_a_limit_makes_only_its_own_case_inconclusive(project):
     project.workflow("""
-        import json
+        from functools import reduce
         from smithers_tui.engine import limits
         limits.VALUE_BYTES, limits.RUN_BYTES = 1_000_000, 2_000_000
         @task(retries=2)
         def make(size, depth, unused):
-            return json.loads("[" * depth + json.dumps("x" * size) + "]" * depth)
+            return reduce(lambda inner, _: [inner], range(depth), "x" * size)
         @workflow
         async def flow(size=1, depth=0, times=1, returned=0, given=0):
             for _ in range(times):
@@ -58,6 +58,7 @@ def test_a_result_over_a_limit_makes_only_its_own_case_inconclusive(project):
     inputs = {
         "large": {"size": 1_500_000},
         "deep": {"depth": 101},
+        "deeper": {"depth": 5000},
         "many": {"size": 900_000, "times": 10},
         "returned": {"returned": 1_500_000},
         "given": {"given": 1_500_000},
@@ -65,10 +66,10 @@ def test_a_result_over_a_limit_makes_only_its_own_case_inconclusive(project):
     deepest = {"input": {"depth": 100}, "expected": {"outputContains": {"make": {"value": nested("y", 96)}}}}
     project.cases(*({"id": name, "input": given} for name, given in inputs.items()), {"id": "deepest", **deepest})
     result = project.eval("-j", 6, "--html", "r.html")
-    assert list(result.verdicts.values()) == ["inconclusive"] * 4 + ["pass", "fail"]
-    assert [case["fault"]["message"] for case in result.report["results"][:4]] == [
+    assert list(result.verdicts.values()) == ["inconclusive"] * 5 + ["pass", "fail"]
+    assert [case["fault"]["message"] for case in result.report["results"][:5]] == [
         "the result of task make is 2 MB, and the limit is 1 MB",
-        "the result of task make is nested too deeply, and the limit is 100 levels",
+        *["the result of task make is nested too deeply, and the limit is 100 levels"] * 2,
         "with make, the run's results are 3 MB, and the limit is 2 MB",
         "the result of the workflow is 2 MB, and the limit is 1 MB",
     ]

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from smithers_tui.engine.jsontext import dumps
-from smithers_tui.engine.suite.matching import BOOKKEEPING
+from smithers_tui.engine.suite.differences import bare
 from smithers_tui.text.lines import BLANK, Line, Span, block, line
 
 MAX_LINES = 1500
@@ -29,7 +29,7 @@ def snapshot_outline(snapshot: dict[str, Any], *, fold: bool = True) -> list[Lin
             for index, row in enumerate(found):
                 node = [(f"  from {row['nodeId']}", "dim")] if row.get("nodeId", name) != name else []
                 yield line((f"{name}[{index}]" if len(found) > 1 else name, "bold"), *node)  # type: ignore[arg-type]
-                yield from _outline({k: v for k, v in row.items() if k not in BOOKKEEPING}, 2, fold)
+                yield from _outline(bare(row), 2, fold)
                 yield BLANK
 
     return _limited(rows(), fold)

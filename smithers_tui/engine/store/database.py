@@ -104,10 +104,11 @@ class Store:
 
     @contextmanager
     def explaining(self, *also: type[OSError]) -> Iterator[None]:
-        """The same messages, for a store that stays open."""
+        """The same messages, for a store that stays open. `also` is for work on its folder and locks."""
+        explained: tuple[type[Exception], ...] = (sqlite3.Error, *also)
         try:
             yield
-        except (sqlite3.Error, *also) as error:
+        except explained as error:
             raise self._explain(error) from None
 
     def close(self) -> None:

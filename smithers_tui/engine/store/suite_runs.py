@@ -87,6 +87,8 @@ def total(spending: dict[str, Spend]) -> Spend:
 
 
 _PLAIN = [name for name in SuiteRun.__dataclass_fields__ if name not in ("tally", "spending", "id")]
+_COLUMNS = f"({', '.join(_PLAIN)}, tally_json, spend_json)"
+_MARKS = f"({'?, ' * len(_PLAIN)}?, ?)"
 
 
 def _values(run: SuiteRun) -> list[Any]:
@@ -100,18 +102,13 @@ def add_suite_run(store: Store, run: SuiteRun) -> SuiteRun:
         f"select {following} from (select 0 as number union all select number from suite_runs where suite = ?)",
         (run.suite,),
     ).fetchone()
-    values = _values(run := replace(run, number=number))
-    columns = f"{', '.join(_PLAIN)}, tally_json, spend_json"
-    cursor = store.execute(f"insert into suite_runs ({columns}) values ({', '.join('?' * len(values))})", values)
+    run = replace(run, number=number)
+    cursor = store.execute(f"insert into suite_runs {_COLUMNS} values {_MARKS}", _values(run))
     return replace(run, id=cursor.lastrowid or 0)
 
 
 def update_suite_run(store: Store, run: SuiteRun) -> None:
-    values = _values(run)
-    columns = f"{', '.join(_PLAIN)}, tally_json, spend_json"
-    store.execute(
-        f"update suite_runs set ({columns}) = ({', '.join('?' * len(values))}) where id = ?", (*values, run.id)
-    )
+    store.execute(f"update suite_runs set {_COLUMNS} = {_MARKS} where id = ?", (*_values(run), run.id))
 
 
 def _select(store: Store, clause: str, parameters: Sequence[Any] = ()) -> list[SuiteRun]:
@@ -159,9 +156,9 @@ def resumable(store: Store, suite: str, label: str | None) -> SuiteRun | None:
     """The run of this label; else the last one, if it has inconclusive cases; else the last that was cut short."""
     if label:
         return next(iter(labelled(store, label, suite)), None)
-    evals = [run for run in history(store, suite) if run.kind == Kind.EVAL]
-    retryable = [run for run in evals[:1] if run.tally.inconclusive]
-    return next(iter(retryable or [run for run in evals if run.state != State.FINISHED]), None)
+    last = "where suite = ? and kind = 'eval' and state is not ? order by number desc limit 1"
+    retryable = [run for run in _select(store, last, (suite, None)) if run.tally.inconclusive]
+    return next(iter(retryable or _select(store, last, (suite, State.FINISHED))), None)
 
 
 def baseline(store: Store, suite: str) -> SuiteRun | None:

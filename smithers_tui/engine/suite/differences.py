@@ -64,7 +64,7 @@ def output_differences(expected: Any, snapshot: dict[str, Any]) -> list[Differen
         spelled = wanted.setdefault(name, [])
         spelled = spelled if isinstance(spelled, list) else []
         found[name] = [
-            _bare(row, keep=spelled[index] if index < len(spelled) else {})
+            bare(row, keep=spelled[index] if index < len(spelled) else {})
             for index, row in enumerate(snapshot.get(name, []))
         ]
     return list(unequal(wanted, found))
@@ -95,10 +95,11 @@ def output_names(expected: Any) -> list[str]:
 
 
 def without_bookkeeping(snapshot: dict[str, Any]) -> dict[str, Any]:
-    return {name: [_bare(row, keep={}) for row in rows] for name, rows in snapshot.items()}
+    return {name: [bare(row) for row in rows] for name, rows in snapshot.items()}
 
 
-def _bare(row: Any, keep: Any) -> Any:
+def bare(row: Any, keep: Any = None) -> Any:
+    """The row less its bookkeeping keys, except those that the object `keep` has too."""
     if not isinstance(row, dict):
         return row
     return {k: v for k, v in row.items() if k not in BOOKKEEPING or (isinstance(keep, dict) and k in keep)}

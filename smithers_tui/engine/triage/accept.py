@@ -16,11 +16,11 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import SuiteRun
 from smithers_tui.engine.suite.case_file import load_cases
 from smithers_tui.engine.suite.cases import parse_case
-from smithers_tui.engine.suite.differences import Difference, without_bookkeeping
+from smithers_tui.engine.suite.differences import Difference, bare, without_bookkeeping
 from smithers_tui.engine.suite.discovery import suite_options
 from smithers_tui.engine.suite.grading import check
 from smithers_tui.engine.suite.matchers import is_matcher, misuses
-from smithers_tui.engine.suite.matching import BOOKKEEPING, MISSING, NoRows
+from smithers_tui.engine.suite.matching import MISSING, NoRows
 from smithers_tui.engine.suite.results import Assertion, Row, Verdict
 from smithers_tui.engine.suite.slugs import slug
 from smithers_tui.engine.triage.splice import splice
@@ -143,7 +143,7 @@ def _accept_difference(expected: Any, difference: Difference) -> None:
     elif actual is MISSING:
         expected[last] = {"$absent": True}
     elif len(difference.path) == 1 and isinstance(actual, list) and not isinstance(actual, NoRows):
-        expected[last] = literally([{k: v for k, v in row.items() if k not in BOOKKEEPING} for row in actual])
+        expected[last] = literally([bare(row) for row in actual])
     else:
         expected[last] = literally(actual)
 

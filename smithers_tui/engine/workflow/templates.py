@@ -67,7 +67,7 @@ def _through(name: str, node: nodes.Node) -> nodes.Filter:
 
 class _Environment(SandboxedEnvironment):
     intercepted_binops = frozenset(("+", "*", "**"))
-    concat = staticmethod(_joined)  # type: ignore[assignment]
+    concat = staticmethod(_joined)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """`order.items` means the key of that name, as it would in JSON, and not the dict's method."""
@@ -75,7 +75,7 @@ class _Environment(SandboxedEnvironment):
             return obj[attribute]
         return super().getattr(obj, attribute)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         _step()
         return super().call(context, function, *args, **kwargs)
 

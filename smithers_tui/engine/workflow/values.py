@@ -24,19 +24,32 @@ _ENCODER = json.JSONEncoder(
 
 
 def to_json(value: Any) -> str:
+    if (text := _encoded(value)) is None:
+        raise _not_json("it is nested too deeply")
+    return text
+
+
+def _encoded(value: Any) -> str | None:
+    """None if it is nested more deeply than Python can follow."""
     try:
         return encodable(_ENCODER.encode(value))
-    except (ValueError, TypeError, RecursionError) as error:
+    except RecursionError:
+        return None
+    except (ValueError, TypeError) as error:
         problem = str(error)
-    raise RunError("OUTPUT_NOT_JSON", f"the result cannot be stored as JSON ({problem})")
+    raise _not_json(problem)
+
+
+def _not_json(problem: str) -> RunError:
+    return RunError("OUTPUT_NOT_JSON", f"the result cannot be stored as JSON ({problem})")
 
 
 def result_to_json(value: Any, owner: str) -> str:
     """A result over a limit may well be right, and cannot be graded: that is a fault, and no failure."""
-    text = to_json(value)
-    if (taken := size(text)) > limits.VALUE_BYTES:
+    text = _encoded(value)
+    if text and (taken := size(text)) > limits.VALUE_BYTES:
         raise too_large(f"the result of {owner} is {limits.megabytes(taken)}", limits.megabytes(limits.VALUE_BYTES))
-    if too_deep(text):
+    if text is None or too_deep(text):
         raise too_large(f"the result of {owner} is nested too deeply", f"{limits.DEPTH} levels")
     return text
 

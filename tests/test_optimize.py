@@ -252,8 +252,9 @@ def test_a_model_that_cannot_write_the_template_out_is_asked_for_rules_to_add(wo
     assert "add none: {{ ticket }}" in world.asked("coach")[0].prompt and result["optimized"]["passed"] == 4
 
 
-def test_an_optimizer_that_always_answers_500_stops_early(world):
-    world.coach = lambda request: Response("down", 500)
+@pytest.mark.parametrize("reply", [Response("down", 500), Response("too long", 400)], ids=["500", "400"])
+def test_an_optimizer_that_always_fails_stops_early(world, reply):
+    world.coach = lambda request: reply
     done = world.optimize()
     assert (done.code, world.artifacts(), len(world.asked("test"))) == (5, [], 4) and len(world.asked("coach")) <= 5
 

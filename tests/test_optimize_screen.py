@@ -4,7 +4,7 @@ import json
 import threading
 
 import pytest
-from optimize_support import PROMPT, World, coach, foreign_artifact
+from optimize_support import PROMPT, World, artifact_file, coach, foreign_artifact
 from tui_support import NOW_MS, SIZES, picture, settle_clocks, tui
 
 from smithers_tui.engine.optimize import planning
@@ -94,6 +94,18 @@ async def test_x_ends_the_search_and_verifies_its_best_and_c_goes_on(world):
         assert len(world.artifacts()) == 2
 
 
+async def test_an_x_that_comes_after_the_search_does_not_stop_the_verification(world):
+    held, go, pupil = threading.Event(), threading.Event(), world.pupil
+    world.topics("billing")
+    world.pupil = lambda r: (len(world.provider.requests) < 4 or held.set() or go.wait(60)) and pupil(r)
+    async with tui() as ui:
+        await accept(ui, "O", "Optimize smoke")
+        await ui.until(held.is_set)
+        await ui.press("x")
+        go.set()
+        await ui.until("0 → 1 of 1 pass")
+
+
 async def test_quitting_during_a_call_leaves_it_resumable(world):
     held, go = hold_at(world, 1)
     async with tui() as ui:
@@ -165,8 +177,7 @@ async def test_any_artifact_opens_and_its_text_stays_text(project):
 
 
 async def test_the_review_can_be_drawn_the_moment_that_another_artifact_is_picked(project):
-    copy_example(project.root)
-    project.cli("optimize", "-p", "heuristic")
+    artifact_file(project, {"a": "A", "b": "B"}, {}, ".smithers/optimizations/two.json", suiteId="pair")
     foreign_artifact(project)
     async with tui() as ui:
         await opened(ui)

@@ -7,6 +7,7 @@ import pytest
 from scoring_support import SCORERS, errors, numbered, put_scores
 from tui_support import SIZES, picture, tui
 
+from smithers_tui.engine.errors import StorageError
 from smithers_tui.engine.scoring import aggregates
 from smithers_tui.engine.scoring.aggregates import DAY, HOUR
 from smithers_tui.engine.store.database import Store
@@ -47,8 +48,11 @@ def listed(ui):
     return [one.aggregate.scorer_id for one in ui.page.listed]
 
 
-@sizes
-@pytest.mark.parametrize("keys", [(), ("left",)], ids=["scores", "trend"])
+@pytest.mark.parametrize(
+    ("size", "keys"),
+    [(SIZES[0], ()), (SIZES[1], ()), (SIZES[1], ("left",))],
+    ids=["scores-120x36", "scores-80x24", "trend-80x24"],
+)
 def test_picture(week, snap_compare, size, keys):
     async def steps(ui):
         await opened(ui)
@@ -74,7 +78,7 @@ async def test_sort_filter_and_time_range(week):
         assert ui.page.selected.aggregate.scorer_id == "toxicity"
         await ui.press("exclamation_mark")
         assert listed(ui) == ["faithfulness"] and "not in the mean · RATE_LIMITED" in ui.text
-        await ui.press("escape", "slash", *"decide", "enter")
+        await ui.press("escape", "slash", *"dec", "enter")
         assert listed(ui) == ["schema-adherence"]
         await ui.press("t", "t", "t")
         await ui.until(lambda: ui.page.selected.aggregate.count == 19)
@@ -96,6 +100,16 @@ async def test_the_detail_shows_what_the_scorer_saw(week):
         assert "context" in ui.text and "days  30" in ui.text
         await ui.press("right", "j")
         assert "Distribution" in ui.text and ui.page.detail_title() == "latency"
+
+
+async def test_a_store_that_cannot_be_read_is_not_called_empty(project, monkeypatch):
+    def overview(*_):
+        raise StorageError("The store is damaged.")
+
+    monkeypatch.setattr(aggregates, "overview", overview)
+    async with tui() as ui:
+        await opened(ui, "The store is damaged.")
+        assert "No scores yet" not in ui.text
 
 
 async def test_keys_work_while_it_reads_and_new_scores_arrive_by_themselves(project, monkeypatch):

@@ -299,8 +299,8 @@ def test_what_judged_scorers_cost_is_added_to_the_run_and_to_its_own_report_alon
     project.write("smithers.toml", '[prices]\n"openai/test" = { input = 100000, output = 0 }')
     agent_flow(project, "{'r': relevancy_scorer()}", cases=2)
     judging(provider, lambda request: {"score": 1})
-    project.eval()
-    report = json.loads(project.read(".smithers/evals/smoke.json"))
+    report = project.eval().report
+    assert report == json.loads(project.read(".smithers/evals/smoke.json"))
     assert (report["costUsd"], report["calls"], report["spending"]["scorers"]["costUsd"]) == (4, 4, 2)
     project.eval("--suite", "other", "--report", ".smithers/evals/smoke.json")
     with Store(project.root) as store:

@@ -18,19 +18,19 @@ class Unusable(Exception):
 
 
 def read_rules(reply: str, current: str, *, cut_off: bool) -> tuple[str, str] | None:
-    """The `current` template with the reply's rules added, and why. None if it gives no rule.
+    """The `current` template with the reply's rules added, and why. None if it gives none.
 
     Of a reply that is `cut_off`, only the lines that were finished count.
     """
     answer = _answer(reply, current)
     rules = [rule for rule in _RULE.findall(answer.rpartition("\n")[0] if cut_off else answer) if rule.strip()]
-    if not rules:
-        return None
-    # A model that gives the whole prompt after all may be repeating rules of the prompt's own.
     text = with_additions(current, [rule for rule in dict.fromkeys(rules) if rule.strip() not in current][:MOST_RULES])
-    if text == current:
+    if text != current:
+        return text, "Added rules for the failing cases."
+    # A model may give the whole prompt after all, with rules of the prompt's own in it.
+    if rules and "```" not in answer:
         raise Unusable("repeats the current prompt")
-    return text, "Added rules for the failing cases."
+    return None
 
 
 def read_proposal(reply: str, current: str) -> tuple[str, str]:

@@ -120,7 +120,7 @@ class ScoresPage(Page):
             ).start()
 
     def _read(self, root: Path, since: str | None, post: Callable[[Callable[[], object]], None]) -> None:
-        began, found, judges, problem = time.monotonic(), [], [], ""
+        began, found, judges, problem = time.thread_time(), [], [], ""
         try:
             with Store(root, create=False) as store:
                 for of in aggregates.overview(store, since):
@@ -130,7 +130,7 @@ class ScoresPage(Page):
                 judges = marks.agreements(store)
         except SmithersError as error:
             found, problem = [], str(error)
-        post(partial(self._take, found, since, judges, problem, time.monotonic() - began))
+        post(partial(self._take, found, since, judges, problem, time.thread_time() - began))
 
     def _take(
         self, found: list[Scoreline], since: str | None, judges: list[Agreement], problem: str, took: float

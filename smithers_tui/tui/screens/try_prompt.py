@@ -77,7 +77,7 @@ class TryPrompt(ModalScreen[None], Moving[None]):
         self._redraw()
 
     @property
-    def _listed(self) -> list[Row]:
+    def _listed(self) -> Sequence[Row]:
         return self.trial.rows if self.trial else [self._row]
 
     def _draw_status(self, width: int) -> Items:

@@ -181,7 +181,8 @@ def test_a_key_that_user_code_handles_is_graded_but_never_stored(project):
 
 
 def test_a_provider_that_misbehaves_causes_no_wrong_verdict(project, provider):
-    project.write("flow.py", chaos.FLOW)
+    hurry = "from smithers_tui.engine.agents import health\nhealth.BACKOFF_SECONDS = (0.02, 0.05, 0.1, 0.2)\n"
+    project.write("flow.py", chaos.FLOW + hurry)
     project.write("evals/smoke.jsonl", chaos.cases(150))
     chaos.misbehave(provider, seed=0)
     report = project.eval("-j", 150).report

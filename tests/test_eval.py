@@ -273,3 +273,13 @@ def test_a_reader_that_leaves_early_does_not_change_the_exit_code(project):
     with project.spawn("eval", "flow.py", "--cases", "evals/smoke.jsonl", "--format", "json") as process:
         process.stdout.close()
         assert (process.wait(), process.stderr.read()) == (0, "")
+
+
+def test_a_path_that_cannot_be_used_is_named_and_spoils_no_other_suite(project):
+    project.workflow("@workflow\nasync def flow(): pass")
+    project.cases({})
+    (project.root / "evals/loop.jsonl").symlink_to("loop.jsonl")
+    for name, words in (("evals/loop.jsonl", "leads somewhere"), ("caf\udce9.jsonl", "UTF-8")):
+        refused = project.cli("eval", "flow.py", "--cases", name)
+        assert refused.code == 4 and words in refused.err
+    assert project.eval().code == 0

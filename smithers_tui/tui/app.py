@@ -121,7 +121,7 @@ class SmithersApp(App[None]):
 
     @property
     def store(self) -> Store:
-        """For reading, in the app's thread. It stays empty and in memory until a run makes the real one."""
+        """For reading, in the app's thread. It stays empty until a run makes the real one."""
         if self._store is None or self._store.outdated:
             self._store = Store(self.project.root, create=False)
         return self._store

@@ -42,7 +42,7 @@ def store_path(root: Path) -> Path:
 class Store:
     """One connection, for one thread at a time. Inside `with`, database errors become one clear message.
 
-    With `create=False`, a project that has no store gets an empty one in memory, and nothing is written.
+    With `create=False`, a project that has no store gets an empty, temporary one, and nothing is written.
     A store in a read-only folder can be read.
     """
 
@@ -57,7 +57,7 @@ class Store:
                 self.path.with_name(".gitignore").write_text("*\n")
             # Even to read, SQLite makes a log beside the file, unless it is told that nobody is writing.
             self._frozen = self.on_disk and not self._writable() and not self.log_path.exists()
-            uri = self.path.absolute().as_uri() + "?immutable=1" * self._frozen if self.on_disk else ":memory:"
+            uri = self.path.absolute().as_uri() + "?immutable=1" * self._frozen if self.on_disk else ""
             self._connection = sqlite3.connect(
                 uri, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
             )

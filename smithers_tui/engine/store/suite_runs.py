@@ -25,7 +25,7 @@ class State(StrEnum):
 class Kind(StrEnum):
     """A trial runs patched prompts or repeats a case, so it says nothing about the suite as it stands.
 
-    A report is read from its file, and lives only in memory.
+    A report is read from its file, into a temporary store.
     """
 
     EVAL = "eval"

@@ -32,9 +32,8 @@ def find_suites(project: Project, settings: Settings, store: Store) -> list[Suit
             known.setdefault(run.suite, path)
     folder = project.root / "evals"
     for found in sorted(folder.rglob("*"), key=lambda path: (len(path.parts), path)):
-        path = found.resolve()
         hidden = any(part.startswith(".") for part in found.relative_to(folder).parts)
-        if not hidden and path not in known.values() and _holds_cases(found):
+        if not hidden and _holds_cases(found) and (path := found.resolve()) not in known.values():
             names = (
                 slug(text, 32) for text in (found.stem, str(found.relative_to(folder).with_suffix("")), found.name)
             )

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import PydanticCustomError
 
 from smithers_tui.engine.errors import InvalidInput
+from smithers_tui.engine.jsontext import encodable
 from smithers_tui.engine.spelling import did_you_mean
 from smithers_tui.engine.tools.settings import ToolSettings
 
@@ -77,6 +78,18 @@ class Options(BaseModel):
     markdown: Path | None = None
     html: Path | None = None
 
+    @field_validator("*")
+    @classmethod
+    def _usable(cls, value: Any) -> Any:
+        if isinstance(value, str | Path) and encodable(str(value)) != str(value):
+            raise PydanticCustomError("text", "should be UTF-8 text")
+        if isinstance(value, Path):
+            try:
+                value.resolve()
+            except (RuntimeError, ValueError):
+                raise PydanticCustomError("path", "should be a path that leads somewhere") from None
+        return value
+
     @property
     def partial(self) -> bool:
         return bool(self.case or self.tag or self.only_failed or self.sample or self.shard)
@@ -104,5 +117,5 @@ def explain(error: ValidationError, names: Iterable[str], where: str | None = No
             problems[key] = f"{name} is not an option.{did_you_mean(key, names)}"
         else:
             needs = found["msg"].removeprefix("Input ").partition(", unable")[0]
-            problems.setdefault(key, f"{name} {needs}, not {found['input']}.")
+            problems.setdefault(key, f"{name} {needs}, not {encodable(str(found['input']))}.")
     return InvalidInput("\n".join(problems.values()))

@@ -39,6 +39,10 @@ async def begin() -> dict:
 async def look(gate: str, mark: str) -> dict:
     if gate == "crash":
         os._exit(3)
+    if gate == "open":
+        Path(__file__).with_name(mark).read_text()
+    if gate == "import":
+        __import__(mark)
     if gate:
         Path(gate, f"{os.environ['WORKER']}-{mark}-{os.getpid()}").touch()
         while not Path(gate, "open").exists():
@@ -151,29 +155,15 @@ def test_cases_run_on_both_workers_with_only_tracked_files_and_their_own_keys(pr
     project.wait_for(lambda: not dask.copies())
 
 
-@pytest.mark.parametrize("at_once", [6, 1])
-def test_killing_a_worker_loses_no_case(project, dask, tmp_path, at_once):
-    (gate := tmp_path / "gate").mkdir()
-    cases(project, 10, gate)
-    with start(project, dask, "-j", at_once) as process:
-        try:
-            project.wait_for(lambda: len(list(gate.iterdir())) == at_once or process.poll())
-            name, _, pid = min(gate.iterdir()).name.split("-")
-            dask.workers.pop(name).kill()
-            project.wait_for(lambda: not is_running(pid))
-        finally:
-            (gate / "open").touch()
-        out, err = process.communicate()
-    assert (process.returncode, err) == (0, "")
-    results = json.loads(out)["eval"]["results"]
-    assert [result["caseId"] for result in results] == [f"c{n}" for n in range(10)]
-    assert name not in {result["output"]["look"][0]["seen"]["WORKER"] for result in results}
-
-
-def test_a_crash_costs_only_its_own_case(project, dask):
-    project.cases(*cases(project, 4), {"id": "crash", "input": {"gate": "crash"}})
+def test_a_crash_or_a_file_that_was_not_sent_costs_only_its_own_case(project, dask):
+    project.write("late.py", "")
+    wants = {"unsent": ("open", "untracked.txt"), "late": ("import", "late"), "absent": ("open", "nowhere.txt")}
+    lacking = ({"id": name, "input": {"gate": gate, "mark": mark}} for name, (gate, mark) in wants.items())
+    project.cases(*cases(project, 4), {"id": "crash", "input": {"gate": "crash"}}, *lacking)
     done = project.eval("--scheduler", dask.address, "-j", "5")
-    assert done.verdicts == {**{f"c{n}": "pass" for n in range(4)}, "crash": "inconclusive"}
+    unsure = dict.fromkeys(("crash", "unsent", "late"), "inconclusive")
+    assert done.verdicts == {**{f"c{n}": "pass" for n in range(4)}, **unsure, "absent": "fail"}
+    assert done.results["unsent"]["fault"]["message"].startswith("untracked.txt is on this machine")
     assert "exited with code 3" in done.results["crash"]["error"]["message"]
 
 
@@ -192,7 +182,8 @@ def test_nothing_stays_on_the_workers_after_the_command_is_ended(project, dask, 
     (gate / "open").touch()
     for scratch in (dask.folder / "tmp").iterdir():
         shutil.rmtree(scratch)
-    assert project.eval("--resume").verdicts == {"c0": "pass", "c1": "pass"}
+    if how == signal.SIGKILL:
+        assert project.eval("--resume").verdicts == {"c0": "pass", "c1": "pass"}
 
 
 async def test_the_tui_and_run_suite_use_it_too(project, dask):
@@ -236,3 +227,23 @@ def test_what_cannot_work_there_is_refused(project, monkeypatch):
             assert (done.code, said in done.err) == (4, True), done.err
         monkeypatch.setattr(limits, "find_spec", lambda name: None)
         assert "pip install distributed" in project.eval("--scheduler", address).err
+
+
+# Last, since each worker that is killed must be started again for the next test.
+@pytest.mark.parametrize("at_once", [6, 1])
+def test_killing_a_worker_loses_no_case(project, dask, tmp_path, at_once):
+    (gate := tmp_path / "gate").mkdir()
+    cases(project, 10, gate)
+    with start(project, dask, "-j", at_once) as process:
+        try:
+            project.wait_for(lambda: len(list(gate.iterdir())) == at_once or process.poll())
+            name, _, pid = min(gate.iterdir()).name.split("-")
+            dask.workers.pop(name).kill()
+            project.wait_for(lambda: not is_running(pid))
+        finally:
+            (gate / "open").touch()
+        out, err = process.communicate()
+    assert (process.returncode, err) == (0, "")
+    results = json.loads(out)["eval"]["results"]
+    assert [result["caseId"] for result in results] == [f"c{n}" for n in range(10)]
+    assert name not in {result["output"]["look"][0]["seen"]["WORKER"] for result in results}

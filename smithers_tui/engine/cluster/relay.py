@@ -10,7 +10,8 @@ from typing import Any
 from smithers_tui.engine.cluster.bundle import Bundle
 from smithers_tui.engine.cluster.members import Member, Members, WorkerLost
 from smithers_tui.engine.cluster.paths import Roots
-from smithers_tui.engine.runner.protocol import PID, Decoder, Load, Loaded, LoadFailed, encode
+from smithers_tui.engine.cluster.unsent import unless_unsent
+from smithers_tui.engine.runner.protocol import PID, Decoder, Finished, Load, Loaded, LoadFailed, encode
 
 # Less than the grace that a run has after its deadline, so a worker's silence is never taken for a case's.
 SILENT_SECONDS = 2.5
@@ -92,6 +93,8 @@ class Relay:
         await asyncio.sleep(SETTLE_SECONDS)
 
     def _checked(self, message: Any, member: Member) -> Any:
+        if isinstance(message, Finished):
+            return unless_unsent(message, self._roots)
         if isinstance(message, LoadFailed):
             where = f"That was on the Dask worker {member.address}, which has only the files that git tracks."
             return message._replace(message=f"{message.message}\n{where}")

@@ -159,7 +159,8 @@ def with_result(**changes):
         (with_result(passed="false"), "results[1].passed has the wrong type"),
         (with_result(output={"classify": [1]}), "results[1].output.classify[0] has the wrong type"),
         (with_result(assertions=[]), "results[1].assertions"),
-        (with_result(durationMs=float("nan")), "results[1].durationMs"),
+        (with_result(durationMs=-1), "results[1].durationMs"),
+        (with_result(input={"amount": float("nan")}), "NaN is not a number"),
         (with_result(caseId="good"), 'the case "good" 2 times'),
     ],
     ids=lambda value: str(value)[:20],
@@ -197,7 +198,7 @@ def test_reading_json_in_pieces_agrees_with_reading_it_whole(monkeypatch):
         except ValueError:
             return "refused"
 
-    whole, chance = '{"a": [1.5e+10, -20, "x\\"y", {"b": [null]}, true],\n"c": {}, "d": [], "e": 12.25}', Random(0)
+    whole, chance = '{"a": [1.5e+1, -20, "x\\"y", {"b": [null]}, true],\n"c": {}, "d": [], "e": 12.25}', Random(0)
     for _ in range(3000):
         monkeypatch.setattr(json_stream, "CHUNK", chance.randint(1, 12))
         at = chance.randrange(len(whole))

@@ -85,8 +85,6 @@ def is_report(reference: str) -> bool:
 
 def find_side(store: Store, reference: str, suite: str | None = None) -> Side:
     """A stored run by label, by number, or as "baseline"."""
-    if is_report(reference):
-        raise InvalidInput("Only a stored run can be pinned. For a report, use `smithers eval --baseline`.")
     if reference == "baseline":
         suites = [suite] if suite else [run.suite for run in suite_runs.latest_runs(store)]
         if pinned := [run for name in suites if (run := suite_runs.baseline(store, name))]:

@@ -4,16 +4,16 @@ import json
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from smithers_tui.engine.jsontext import skip_space
+from smithers_tui.engine.jsontext import STRICT, skip_space
 
 CHUNK = 1 << 20
 # A number that is cut short still parses, so a value counts only if this much follows it, or the file's end.
 _SLACK = 3
-_DECODER = json.JSONDecoder()
+_DECODER = json.JSONDecoder(parse_constant=STRICT.parse_constant, parse_float=STRICT.parse_float)
 
 
 class JsonStream:
-    """Raises `ValueError`, with the line, where the text is not JSON."""
+    """Raises `ValueError`, with the line if it can, where the text is not strict JSON."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file

@@ -50,9 +50,21 @@ def result_from(item: Item, row: Row) -> CaseResult:
     output = snapshot_from(item.get("output", {}), item["runId"])
     outcome = Outcome(row.status or "", output, error, (), False, row.duration_ms, usage)
     return CaseResult(
-        *(row.case_id, encodable(item["runId"]), outcome.status, _grade(item, outcome), item.get("input", {})),
-        *(output, error, row.duration_ms, usage, item.get("metadata", {}), tuple(item.get("tags", ()))),
-        *(row.passes, row.repeats, row.flaky, row.reused),
+        case_id=row.case_id,
+        run_id=encodable(item["runId"]),
+        status=outcome.status,
+        grade=_grade(item, outcome),
+        input=item.get("input", {}),
+        output=output,
+        error=error,
+        duration_ms=row.duration_ms,
+        usage=usage,
+        metadata=item.get("metadata", {}),
+        tags=tuple(item.get("tags", ())),
+        passes=row.passes,
+        repeats=row.repeats,
+        flaky=row.flaky,
+        reused=row.reused,
         meaning=row.meaning,
     )
 

@@ -262,7 +262,7 @@ def test_file_tools_cannot_leave_the_root(project, tmp_path, flags):
 
 def test_each_case_gets_its_own_copy_without_secrets_or_answers(project, temporary):
     left_out = ".env .env.local .git/HEAD .smithers/x evals/more/other.jsonl a.log build/x src/local .venv/pyvenv.cfg"
-    for name in (*left_out.split(), "src/app.py", "src/keep.log"):
+    for name in (*left_out.split(), "a.baseline.json", "src/app.py", "src/keep.log"):
         project.write(name, "")
     project.write(".gitignore", "*.log\n/build/\n")
     project.write("src/.gitignore", "local\n!keep.log\n")

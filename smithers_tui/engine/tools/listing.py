@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 # Each is the folder that its patterns start from, with a slash, and whether they ignore a path in it.
 _Rules = tuple[tuple[str, Callable[[str], bool | None]], ...]
-_NEVER = "\n".join((".git", ".smithers", ".env*", "__pycache__", "/evals/**/*.jsonl", "/evals/**/*.ndjson"))
+_NEVER = ".git .smithers .env* __pycache__ *.baseline.json /evals/**/*.jsonl /evals/**/*.ndjson".replace(" ", "\n")
 
 
 def visible(root: Path, hidden: Collection[Path] = (), start: Path | None = None) -> Iterator[os.DirEntry[str]]:

@@ -34,6 +34,7 @@ def suite(project):
         {"id": "down", "input": {"ticket": "down"}},
     )
     project.write("data/orders.jsonl", "not cases")
+    project.write("evals/cases.schema.json", '{"properties": {"cases": {}}}')
 
 
 def run_pytest(project, *arguments):

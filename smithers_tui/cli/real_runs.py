@@ -35,7 +35,8 @@ def steer(style: str, action: Callable[[Driver], RunResult]) -> Exit:
 def _progress(attempt: Attempt) -> None:
     from smithers_tui.text.units import duration
 
-    output.show([line((f"{attempt.node}: {attempt.state}, {duration(attempt.duration_ms)}", "dim"))], err=True)
+    took = "" if attempt.state == "waiting" else f", {duration(attempt.duration_ms)}"
+    output.show([line((f"{attempt.node}: {attempt.state}{took}", "dim"))], err=True)
 
 
 def json_value(text: str, flag: str) -> Any:

@@ -79,7 +79,7 @@ def case_item(result: CaseResult, standing: Standing, word: Span) -> Item:
 
 def _facts(run: SuiteRun) -> list[Line]:
     facts = {
-        "Pass rate": pass_rate(run.tally),
+        "Result": pass_rate(run.tally),
         "Workflow": run.workflow_path,
         "Cases": run.cases_path + " (some of them)" * run.partial,
         "Agent": ", ".join(run.workflow.models),

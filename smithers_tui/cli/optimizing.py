@@ -55,10 +55,10 @@ class Narrator:
                 *phase_spans(progress), *(f"  {part}" for part in spend_parts(progress, self._max_calls))
             ).plain
             self.clear()
-            click.echo(status[: shutil.get_terminal_size().columns - 1], err=True, nl=not self._live)
+            output.echo(status[: shutil.get_terminal_size().columns - 1], err=True, end="" if self._live else "\n")
 
     def clear(self) -> None:
-        click.echo("\r\x1b[K" * self._live, err=True, nl=False)
+        output.echo("\r\x1b[K" * self._live, err=True, end="")
 
 
 def dry_run(project: Project, flags: dict[str, Any], supervisor: Supervisor, style: str) -> int:

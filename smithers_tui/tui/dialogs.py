@@ -44,6 +44,10 @@ class Dialog(ModalScreen[T | None], Moving[T | None]):
     def fields(self) -> ComposeResult:
         return ()
 
+    def on_mount(self) -> None:
+        """A notice from before would cover the hints."""
+        self.app.clear_notifications()
+
     def on_resize(self) -> None:
         """The text gets what the frame, the fields and the hints leave."""
         fields = sum(widget.outer_size.height or 1 for widget in self.query("#dialog > .field, #dialog > RowList"))

@@ -36,7 +36,6 @@ class RunView:
         self.touched: set[int] = set()
         self.earlier: dict[str, tuple[int, Row]] = {}
         self.flips = Flips()
-        self.fixed, self.broke = self.flips.fixed, self.flips.broke
         self._verdicts: Counter[str | None] = Counter(dict(zip(Verdict, tally[1:], strict=True)))
 
     @classmethod

@@ -1,5 +1,7 @@
 import click
 
+from smithers_tui.cli import output
+
 
 @click.command("schema")
 def command() -> None:
@@ -8,4 +10,4 @@ def command() -> None:
 
     from smithers_tui.engine.suite.case_schema import case_file_schema
 
-    click.echo(json.dumps(case_file_schema(), indent=2))
+    output.echo(json.dumps(case_file_schema(), indent=2))

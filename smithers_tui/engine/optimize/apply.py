@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from smithers_tui.engine import secrets
-from smithers_tui.engine.errors import InvalidInput, SmithersError
+from smithers_tui.engine.errors import InvalidInput, SmithersError, StorageError
 from smithers_tui.engine.files import decode, file_digest, read_bytes, replacing
 from smithers_tui.engine.jsontext import digest, utf8
 from smithers_tui.engine.optimize.artifact import Artifact, Outcome, patches_hash, plain_newlines, prompt_hash
@@ -150,7 +150,7 @@ def carry_out(project: Project, edit: Edit, supervisor: Supervisor) -> None:
         if file_digest(project.root / file.path) != digest(file.before):
             raise InvalidInput(f"{file.path} has changed since the edit was shown. Nothing was written.")
         if not os.access(project.root / file.path, os.W_OK):
-            raise InvalidInput(f"{file.path} is read-only. Nothing was written.")
+            raise StorageError(f"{file.path} is read-only. Nothing was written.")
     if not edit.undoing:
         # Recorded first, so that even an apply that is killed half way can be undone. Source with a key in it stays
         # out of the store, and is undone from the artifact's own copy of the prompts.

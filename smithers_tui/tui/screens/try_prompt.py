@@ -85,7 +85,7 @@ class TryPrompt(ModalScreen[None], Moving[None]):
             return [
                 Item([(" Try a prompt", "bold"), ("  earlier tasks are replayed, and no file is changed", "dim")])
             ], []
-        fixed, broke = len(self.trial.fixed), len(self.trial.broke)
+        fixed, broke = len(self.trial.flips.fixed), len(self.trial.flips.broke)
         tally = self.trial.tally
         spans = [(f" {'Trying' if self.running else 'Tried'} {tally.done}/{tally.total}  ", "bold")]
         spans += [(f"{fixed} fixed  ", "pass" if fixed else "dim"), (f"{broke} broke  " * bool(broke), "fail")]

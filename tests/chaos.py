@@ -7,13 +7,14 @@ import threading
 from provider import Response, chat
 
 FLOW = """
+import os
 from pydantic import BaseModel
 from smithers_tui import Agent, Task, workflow
 
 class Echo(BaseModel):
     word: str
 
-agent = Agent(timeout=1)
+agent = Agent(timeout=float(os.environ.get("CHAOS_TIMEOUT", 1)))
 first = Task("first", agent=agent, prompt="{{ word }}", output=Echo)
 second = Task("second", agent=agent, prompt="say {{ word }}")
 
@@ -41,14 +42,14 @@ KINDS = {
 }
 
 
-def misbehave(provider, seed):
+def misbehave(provider, seed, timeout=1):
     rng, lock = random.Random(seed), threading.Lock()
 
     def answer(request):
         with lock:
             trouble = rng.choice(TROUBLES) if rng.random() < 0.3 else None
         if trouble == "stall":
-            provider.closing.wait(1.5)
+            provider.closing.wait(1.5 * timeout)
             return Response(status=0)
         return trouble or (request.prompt if request.prompt.startswith("say") else {"word": request.prompt})
 

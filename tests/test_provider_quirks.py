@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from provider import Provider, Response, chat
 from wire_formats import FORMATS
 
+from smithers_tui.engine import secrets
 from smithers_tui.engine.agents import health
 from smithers_tui.engine.agents.endpoints import Endpoint, ModelSettings, Price
 from smithers_tui.engine.agents.models import Models, PinnedAgent
@@ -296,3 +297,11 @@ def test_any_reply_is_read_or_named(status, place, key, junk):
     with suppress(SendError):
         reply = read_reply(read_body(status, {}, json.dumps(body).encode()), after_tools=False)
         assert status == 200 and isinstance(reply.text, str)
+
+
+@pytest.mark.parametrize("variable", ["AWS_BEARER_TOKEN_BEDROCK", "GROQ_API_KEY_2"])
+async def test_keys_with_unusual_names_are_masked(monkeypatch, variable):
+    monkeypatch.setattr(secrets, "_secrets", {})
+    monkeypatch.setenv(variable, "abc-0123456789")
+    secrets.learn_environment()
+    assert secrets.masked("Bad key abc-0123456789.") == f"Bad key [redacted {variable}]."

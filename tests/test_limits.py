@@ -166,3 +166,12 @@ def test_nothing_of_a_finished_case_stays_in_memory(project):
     finally:
         tracemalloc.stop()
     assert max(peak, json.loads(project.read("held"))) < 3_000_000
+
+
+def test_an_error_too_long_to_keep_gets_no_verdict(project):
+    project.workflow("@workflow\nasync def flow(size): raise ValueError('x' * size + 'needle')")
+    expected = {"status": "failed", "errorContains": "needle"}
+    project.cases(*({"id": size, "input": {"size": size}, "expected": expected} for size in (9, 5_000_000)))
+    result = project.eval()
+    assert result.verdicts == {"9": "pass", "5000000": "inconclusive"}
+    assert result.results["5000000"]["fault"]["code"] == "OUTPUT_TOO_LARGE" and len(result.out) < 20_000

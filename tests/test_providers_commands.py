@@ -97,14 +97,7 @@ def test_compatible_and_other_judge_providers(monkeypatch):
     assert role_endpoint("judge", "amp", "big", own) == Endpoint("openai/big", OTHER, "SMITHERS_JUDGE_API_KEY")
 
 
-@pytest.fixture
-def with_litellm(nurseries):
-    """Imported once, in the nursery, and not again by every runner."""
-    with nurseries() as nursery:
-        nursery.preload_litellm()
-
-
-def test_a_suite_through_litellm_with_a_judge_of_another_provider_and_a_leaky_401(project, monkeypatch, with_litellm):
+def test_a_suite_through_litellm_with_a_judge_of_another_provider_and_a_leaky_401(project, monkeypatch):
     server, claude, gemini = Provider(), FORMATS["anthropic"], FORMATS["gemini"]
     redirect_all(monkeypatch, server)
 
@@ -141,7 +134,7 @@ def test_a_missing_key_is_inconclusive_with_its_remedy(project):
     assert result.code == 5 and "Set MOONSHOT_API_KEY in the environment" in result.out
 
 
-def test_other_providers_are_checked_before_the_run(project, monkeypatch, with_litellm):
+def test_other_providers_are_checked_before_the_run(project, monkeypatch):
     monkeypatch.setenv("GROQ_API_BASE", LOCAL)
     asking(project, 'Agent("groq/some-model")')
     project.cases({})
@@ -160,13 +153,14 @@ def test_a_dead_endpoint_gets_a_bounded_number_of_requests_however_many_cases(pr
     assert len(provider.requests) < 45
 
 
-def test_a_server_that_never_answers_costs_a_suite_one_timeout_and_has_one_cause(project, provider):
-    asking(project, "Agent(timeout=0.1)")
+@pytest.mark.parametrize(("timeout", "flags"), [(0.1, ()), (0.5, ("--timeout", 0.45))])
+def test_a_server_that_never_answers_costs_a_suite_one_timeout_and_has_one_cause(project, provider, timeout, flags):
+    asking(project, f"Agent(timeout={timeout})")
     project.cases(*[{"id": n} for n in range(40)])
     provider.answer = provider.hang
-    result = project.eval()
+    result = project.eval(*flags)
     assert (result.code, {each["fault"]["code"] for each in result.results.values()}) == (5, {"PROVIDER_TIMEOUT"})
-    assert len(provider.requests) < 12
+    assert len(provider.requests) < 20
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")

@@ -7,6 +7,7 @@ PROMPT_FILE_BYTES = 10 * MB
 VALUE_BYTES = 50 * MB
 # A run's results share one row of the store with its input, and SQLite takes no row over 1,000 MB.
 RUN_BYTES = 200 * MB
+ERROR_CHARACTERS = 5_000_000
 # Matching and drawing recurse, a few frames a level, within Python's 1,000.
 DEPTH = 100
 TEMPLATE_STEPS = 250_000

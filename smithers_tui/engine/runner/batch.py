@@ -168,7 +168,8 @@ class Batch:
             elif kind is Finished:
                 self._release(runner, message.key)
                 self._left -= 1
-                if message.record.timed_out and not self._batched:
+                # A runner that only waited on a model stays, with what it has learned of that endpoint.
+                if message.stuck:
                     self._crew.retire(runner)
         if answers:
             runner.send(Answers(answers))

@@ -10,4 +10,5 @@ def finished(key: int, record: RunRecord, outcome: Outcome, grade: Grade) -> Fin
     judgement = grade.judgement
     score = judgement.score if judgement and judgement.scored else None
     usage = outcome.usage.plus(judgement.usage) if judgement else outcome.usage
-    return Finished(key, record, stored(grade.to_json()), grade.verdict.value, grade.why, grade.cause, score, usage)
+    graded = (stored(grade.to_json()), grade.verdict.value, grade.why, grade.cause, score)
+    return Finished(key, record, *graded, usage, outcome.stuck)

@@ -122,7 +122,7 @@ class Imported(NamedTuple):
 
 
 class Finished(NamedTuple):
-    """`usage` includes the judge's."""
+    """`usage` includes the judge's. With `stuck`, the run may have left code running."""
 
     key: int
     record: RunRecord
@@ -132,6 +132,7 @@ class Finished(NamedTuple):
     cause: str
     judge_score: float | None
     usage: Spend
+    stuck: bool
 
 
 class Unsure(NamedTuple):

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
+from smithers_tui.engine import limits
 from smithers_tui.engine.errors import HarnessFault, RunError, TaskFailed
 from smithers_tui.engine.workflow.records import Failure, Fault
 
@@ -29,6 +30,7 @@ REMEDIES = {
     "ACCOUNT_REFUSED": "Check the account's credit, limits and region, then run the case again.",
     "OUT_OF_MEMORY": "Free some memory or lower --concurrency.",
     "OUT_OF_RESOURCES": "Free some disk space or file handles, or lower --concurrency.",
+    "OUTPUT_TOO_LARGE": f"Keep an error's message under {limits.ERROR_CHARACTERS:,} characters.",
     "PROGRAM_MISSING": "Install the program, or put it on PATH.",
 }
 _BY_TYPE: tuple[tuple[type[BaseException], str], ...] = (
@@ -84,6 +86,9 @@ def fault_of(error: BaseException, node: str | None = None) -> Fault | None:
 
 
 def _code_of(error: BaseException) -> str | None:
+    if len(_whole_message(error)) > limits.ERROR_CHARACTERS:
+        # It is not kept whole, so `errorContains` could not be checked.
+        return "OUTPUT_TOO_LARGE"
     for kind, code in _BY_TYPE:
         if isinstance(error, kind):
             return code
@@ -146,6 +151,11 @@ def failure_of(error: BaseException, node: str | None = None) -> Failure:
 
 
 def _message(error: BaseException) -> str:
+    text = _whole_message(error)
+    return text if len(text) <= limits.ERROR_CHARACTERS else f"{text[:200]}… ({len(text):,} characters)"
+
+
+def _whole_message(error: BaseException) -> str:
     try:
         return str(error)
     except Exception:

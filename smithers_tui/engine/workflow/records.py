@@ -199,6 +199,8 @@ class Outcome(NamedTuple):
     attempts: Mapping[str, int] = {}
     waits: tuple[Wait, ...] = ()
     next_input: dict[str, Any] | None = None
+    # It timed out in the workflow's own code, which may still be running.
+    stuck: bool = False
 
 
 class RunRecord(NamedTuple):

@@ -12,7 +12,7 @@ from smithers_tui.engine.errors import HarnessFault, ProviderFault, RunError, Ta
 from smithers_tui.engine.workflow.attempt import SCOPE, Scope, TaskCall
 from smithers_tui.engine.workflow.faults import REMEDIES, failure_of, fault_of
 from smithers_tui.engine.workflow.records import Attempt, AttemptKind, AttemptState, Status
-from smithers_tui.engine.workflow.values import from_json, to_json
+from smithers_tui.engine.workflow.values import from_json, result_to_json, to_json
 
 if TYPE_CHECKING:
     from smithers_tui.engine.workflow.run import Run
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Work = Callable[[Scope], Awaitable[Any]]
 MAX_BACKOFF_SECONDS = 300.0
 INJECTED = "INJECTED_FAULT"
-_BEYOND_RETRY = ("SIDE_EFFECT_BLOCKED", "STUB_INVALID", "TOOL_NETWORK_DISABLED", "REPLAY_MISMATCH")
+_BEYOND_RETRY = ("SIDE_EFFECT_BLOCKED", "STUB_INVALID", "TOOL_NETWORK_DISABLED", "REPLAY_MISMATCH", "OUTPUT_TOO_LARGE")
 
 
 async def attempt_until_done(run: Run, call: TaskCall, work: Work, number: int) -> Any:
@@ -53,7 +53,7 @@ async def _attempt(scope: Scope, work: Work) -> tuple[Attempt, Any, BaseExceptio
     run.scopes.add(scope)
     run.journal.started(scope)
     try:
-        result_json = _scripted(scope) or to_json(await _within_timeout(scope, work))
+        result_json = _scripted(scope) or result_to_json(await _within_timeout(scope, work), f"task {scope.id}")
         value = from_json(result_json, scope.call.step.adapter)
     except (Exception, SystemExit, KeyboardInterrupt) as error:
         state = AttemptState.FAULT if fault_of(error) else AttemptState.FAILED

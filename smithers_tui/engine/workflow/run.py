@@ -174,7 +174,8 @@ class Run:
                 waiting = f"{message}, waiting on {scope.waiting_on}"
                 self.note(Fault("PROVIDER_TIMEOUT", waiting, REMEDIES["PROVIDER_TIMEOUT"], scope.id))
         failure = Failure("TIMEOUT", message, node=min((scope.id for scope in self.scopes), default=None))
-        return Outcome(Status.CANCELLED, {}, failure, timed_out=True)
+        stuck = not self.scopes or not all(scope.waiting_on for scope in self.scopes)
+        return Outcome(Status.CANCELLED, {}, failure, timed_out=True, stuck=stuck)
 
     def note(self, fault: Fault | None) -> None:
         """From now on the run cannot get a verdict, whatever the workflow makes of the fault."""

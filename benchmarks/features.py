@@ -2,12 +2,14 @@
 
     python benchmarks/features.py [--cases N] [PART...]
 
-Each figure is one whole process, from start to exit, with the peak memory of all its processes together.
+Each figure is one whole process, from start to exit. Memory is that of all its processes together, sampled ten
+times a second, so it says little of a command that is quicker than that.
 Models are simulated on loopback and answer at once. All but one of the 10,000 real runs are copies of that one.
 """
 
 import argparse
 import json
+import logging
 import shlex
 import sqlite3
 import subprocess
@@ -215,7 +217,8 @@ def cluster(bench, cases):
 
     make_project(bench.folder, cases)
     subprocess.run("git init -q && git add .", shell=True, cwd=bench.folder, check=True)
-    with LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0", env=bench.env) as dask:
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, env=bench.env, silence_logs=logging.CRITICAL, **loopback) as dask:
         bench.cli("eval --scheduler, less the cluster's memory", f"eval -j 32 --scheduler {dask.scheduler_address}")
     bench.cli("eval", "eval -j 32")
 

@@ -152,7 +152,7 @@ class Report:
     def stored(self, root: Path, rows: Iterable[Row]) -> tuple[Store, SuiteRun]:
         """A store of its own that holds these cases, for what draws from a store. The caller closes it."""
         with ExitStack() as unless_filled, self._well_formed():
-            store = unless_filled.enter_context(Store(root, memory=True))
+            store = unless_filled.enter_context(Store(root, temporary=True))
             with store.writing():
                 run = suite_runs.add_suite_run(store, self.run)
                 for row in rows:

@@ -46,12 +46,12 @@ class Store:
     A store in a read-only folder can be read.
     """
 
-    def __init__(self, root: Path, *, create: bool = True, memory: bool = False) -> None:
+    def __init__(self, root: Path, *, create: bool = True, temporary: bool = False) -> None:
         self.root = root
         self.path = store_path(root)
         self.log_path = self.path.with_name(f"{self.path.name}-wal")
         with self.explaining(OSError), ExitStack() as on_failure:
-            self.on_disk = not memory and (create or self.path.exists())
+            self.on_disk = not temporary and (create or self.path.exists())
             if self.on_disk and not self.path.exists():
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 self.path.with_name(".gitignore").write_text("*\n")

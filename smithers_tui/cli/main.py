@@ -84,7 +84,7 @@ def _report(code: str, message: str, arguments: list[str]) -> None:
         output.error(message)
 
 
-def main() -> NoReturn:
+def run_and_exit() -> NoReturn:
     # Imports and suites make many objects and few cycles, so the usual threshold only wastes time.
     gc.set_threshold(50_000)
     code = run(sys.argv[1:])

@@ -22,7 +22,6 @@ from smithers_tui.engine.tools.orders import Ending, Order
 from smithers_tui.engine.tools.output import clip
 from smithers_tui.engine.tools.processes import environment_without_keys, run_command
 from smithers_tui.engine.tools.tool import MAX_JOURNALLED_BYTES
-from smithers_tui.engine.tools.workspace import open_workspace
 
 if TYPE_CHECKING:
     from smithers_tui.engine.workflow.attempt import Scope
@@ -117,6 +116,8 @@ async def ask_cli(
     await gateway.permit(purpose)
     for_task = scope is not None and purpose == "workflow"
     if scope and for_task:
+        from smithers_tui.engine.tools.workspace import open_workspace
+
         workspace = await open_workspace(writing=True)
         scope.waiting_on = agent.label
         ending = await _run(agent, agent.args, messages, str(workspace.root))

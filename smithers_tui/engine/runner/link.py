@@ -35,6 +35,7 @@ class Link(asyncio.Protocol):
         self._receive = receive
         self._decoder = Decoder()
         self._unsent: list[object] = []
+        self._flush_due = False
         self._asked: deque[tuple[float, asyncio.Future[bool]]] = deque()
         self._loop = loop
         self._pulse: asyncio.TimerHandle | None = None
@@ -70,13 +71,19 @@ class Link(asyncio.Protocol):
 
     def send(self, message: object, *, now: bool = False) -> None:
         """Messages leave together at the end of this turn of the loop, unless user code may block it first."""
-        if not self._unsent and not now:
-            self._loop.call_soon(self._flush)
         self._unsent.append(message)
         if now:
             self._flush()
+        elif not self._flush_due:
+            self._flush_due = True
+            self._loop.call_soon(self._flush)
+
+    def mention(self, message: object) -> None:
+        """News that can wait for the next message or pulse, and so need not wake the supervisor by itself."""
+        self._unsent.append(message)
 
     def _flush(self) -> None:
+        self._flush_due = False
         if self._unsent:
             self._transport.write(encode(*self._unsent))
             self._unsent.clear()
@@ -115,6 +122,7 @@ class Link(asyncio.Protocol):
             before, self._measured = self._measured, (now, time.process_time())
             if self.jobs > 1 and self._measured[1] - before[1] > SATURATED * (now - before[0]):
                 self.send(Saturated())
+        self._flush()
         self._pulse_at = now
         self._pulse = self._loop.call_later(PULSE_SECONDS, self._beat) if self.jobs else None
 
@@ -135,7 +143,7 @@ class RunJournal:
         started = TaskStarted(
             self._key, call.key, step.id, step.name, call.iteration, scope.attempt, step.retries + 1, now_ms()
         )
-        self._link.send(started, now=step.runs_user_code)
+        self._link.send(started, now=True) if step.runs_user_code else self._link.mention(started)
 
     def commit(self, attempt: Attempt) -> Awaitable[object]:
         return self._link.ask(Commit(self._key, attempt))

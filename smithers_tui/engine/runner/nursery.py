@@ -21,6 +21,28 @@ from smithers_tui.engine.errors import SmithersError
 _REQUEST, _REPLY = struct.Struct("!ci"), struct.Struct("!i")
 _FORK, _REAP, _PRELOAD = b"f", b"r", b"l"
 _PACKAGE = "smithers_tui.engine"
+_early: list[tuple[socket.socket, "subprocess.Popen[bytes]"]] = []
+
+
+def start_early() -> None:
+    """The next `Nursery` takes this process over. If none does, it ends with its owner."""
+    _early.append(_spawn())
+
+
+def _spawn() -> tuple[socket.socket, "subprocess.Popen[bytes]"]:
+    ours, theirs = socket.socketpair()
+    # The runner sees the packages that this process sees, though not the folder that it was started in.
+    paths = [path for path in sys.path if path]
+    program = f"import sys; sys.path[:] = {paths!r}; from {__name__} import serve; serve({theirs.fileno()})"
+    with theirs:
+        return ours, subprocess.Popen(
+            [sys.executable, "-P", "-c", program],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
 
 
 class Nursery:
@@ -31,20 +53,8 @@ class Nursery:
         self._start()
 
     def _start(self) -> None:
-        self._socket, theirs = socket.socketpair()
+        self._socket, self._process = _early.pop() if _early else _spawn()
         self._preloaded = False
-        # The runner sees the packages that this process sees, though not the folder that it was started in.
-        paths = [path for path in sys.path if path]
-        program = f"import sys; sys.path[:] = {paths!r}; from {__name__} import serve; serve({theirs.fileno()})"
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", program],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
 
     def __enter__(self) -> Self:
         return self

@@ -39,6 +39,7 @@ from smithers_tui.engine.suite.results import Grade, Judgement
 from smithers_tui.engine.workflow import sources
 from smithers_tui.engine.workflow.definition import Workflow
 from smithers_tui.engine.workflow.faults import failure_of, fault_of
+from smithers_tui.engine.workflow.prompts import variables
 from smithers_tui.engine.workflow.records import Fault, Outcome, RunRecord
 from smithers_tui.engine.workflow.run import Disturbed, Run
 from smithers_tui.engine.workflow.spec import RunSettings
@@ -48,6 +49,7 @@ def warm_up() -> None:
     """Work that every runner would repeat, done once before any is forked."""
     import_module("smithers_tui.engine.agents.send_direct")
     parse_case({})
+    variables("{{ word }}")
 
 
 def main(descriptor: int) -> None:

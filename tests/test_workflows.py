@@ -292,3 +292,33 @@ async def test_run_suite_from_python(project, provider):
     assert result.report_path.is_file()
     with pytest.raises(InvalidInput, match='Did you mean "concurrency"'):
         await run_suite("flow.py", cases="evals/smoke.jsonl", concurency=2)
+
+
+def test_a_retry_repeats_no_side_effect_however_deep_and_skips_none_that_was_meant(project):
+    project.workflow("""
+        @task(side_effect=True)
+        def pay(amount):
+            with open("paid", "a") as file: file.write(amount)
+        @task
+        async def middle():
+            await pay("a")
+            await pay("a")
+        @task(retries=2, backoff=0)
+        async def outer():
+            await middle()
+            if current_task().attempt < 3: raise ValueError
+            await pay("b")
+        @workflow
+        async def flow():
+            await outer()
+            await middle()
+    """)
+    project.cases({})
+    assert (project.eval("--allow-side-effects").code, project.read("paid")) == (0, "aabaa")
+
+
+def test_an_error_that_ends_many_cases_is_printed_once(project):
+    project.workflow("@workflow\nasync def flow(): raise ValueError('no way')")
+    project.cases({}, {}, {})
+    printed = project.cli("eval", "flow.py", "--cases", "evals/smoke.jsonl").out
+    assert (printed.count("ValueError: no way"), printed.count("ValueError, as above")) == (1, 2)

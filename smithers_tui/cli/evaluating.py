@@ -13,7 +13,7 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import SuiteRun
 from smithers_tui.engine.suite.plan import make_plan
 from smithers_tui.engine.suite.report import report_chunks, shareable_results
-from smithers_tui.engine.workflow.records import Fault
+from smithers_tui.engine.workflow.records import Failure, Fault
 from smithers_tui.exports.api import evaluate_and_export, export_paths
 from smithers_tui.text.comparisons import gate_lines
 from smithers_tui.text.exit_codes import Exit, for_verdict
@@ -61,18 +61,18 @@ def print_run(project: Project, run: SuiteRun, style: str, gate: Gate | None = N
 
 
 def red_lines(store: Store, run: SuiteRun, *, fresh_only: bool = False) -> list[Line]:
-    """Each red case and why. A fault that hits many cases is explained once."""
+    """Each red case and why. A fault or an unexpected error that ends many cases is explained once."""
     lines: list[Line] = []
-    explained: set[Fault] = set()
+    explained: set[Fault | Failure] = set()
     reds = shareable_results(store, run, red_only=True, fresh_only=fresh_only)
     for result in islice(reds, MAX_REDS_SHOWN):
-        fault = result.grade.fault
-        note = f"  {fault.code}, as above" if fault and fault in explained else f"  {headline(result)}"
+        ending = result.grade.fault or (None if result.grade.assertions[0].passed else result.error)
+        note = f"  {ending.code}, as above" if ending and ending in explained else f"  {headline(result)}"
         lines.append(line((result.case_id, "bold"), (note, "dim"), lead=[badge(result.grade.verdict)]))
-        if fault not in explained:
+        if ending not in explained:
             lines += [*indented(result_lines(result, only_red=True), 2), BLANK]
-        if fault:
-            explained.add(fault)
+        if ending:
+            explained.add(ending)
     if next(reds, None):
         lines.append(line(("More red cases are in the report and in the TUI.", "dim")))
     return [*lines, BLANK] if lines and lines[-1] != BLANK else lines

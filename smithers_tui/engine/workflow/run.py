@@ -15,6 +15,7 @@ from smithers_tui.engine import limits
 from smithers_tui.engine.errors import HarnessFault, TaskFailed
 from smithers_tui.engine.jsontext import digest, size
 from smithers_tui.engine.workflow.attempt import SCOPE, Scope, Step, TaskCall
+from smithers_tui.engine.workflow.effects import Effects
 from smithers_tui.engine.workflow.faults import REMEDIES, failure_of, fault_of
 from smithers_tui.engine.workflow.records import (
     NESTED,
@@ -101,7 +102,7 @@ class Run:
         self.disturbed = False
         self._occurrences: Counter[str] = Counter()
         self._next_iteration: Counter[str] = Counter()
-        self._effects: dict[str, list[tuple[int, Any]]] = {}
+        self._effects = Effects()
         self._faults: list[Fault] = []
         self._working: list[asyncio.Task[Any]] = []
         self._waits: dict[str, Wait] = {}
@@ -213,14 +214,11 @@ class Run:
         parent = SCOPE.get()
         if parent is None or not step.side_effect:
             return await self._perform(step, arguments, work)
-        # A retry of the task around it must not repeat a side effect that has already happened.
-        call, parent.has_children = f"{parent.call.key} {step.id} {digest(describe_arguments(arguments)[0])}", True
-        effects = self._effects.setdefault(call, [])
-        done = [result for attempt, result in effects if attempt < parent.attempt]
-        if (index := self.occurrence(f"{call} {parent.attempt}")) < len(done):
-            return done[index]
+        call, parent.has_children = f"{step.id} {digest(describe_arguments(arguments)[0])}", True
+        if earlier := self._effects.claim(call, parent):
+            return earlier.result
         result = await self._perform(step, arguments, work)
-        effects.append((parent.attempt, result))
+        self._effects.add(call, parent, result)
         return result
 
     async def _perform(self, step: Step, arguments: dict[str, Any], work: Work) -> Any:

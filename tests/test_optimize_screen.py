@@ -154,8 +154,9 @@ async def test_an_edit_is_kept_as_a_draft_even_if_it_is_broken(world, monkeypatc
 async def test_a_hand_made_patch_arrives_unverified_and_one_that_fails_cannot_be_applied(world):
     async with tui() as ui:
         await ui.app.suites.review({"suite": "smoke"}, {"classify": f"Be nice.\n{PROMPT}"})
-        await ui.until("UNVERIFIED")
-        assert "+ Be nice." in ui.text and world.provider.requests == []
+        await ui.until("Verify on smoke")
+        await ui.press("escape")
+        assert "UNVERIFIED" in ui.text and "+ Be nice." in ui.text and world.provider.requests == []
         await accept(ui, "r", "Verify on smoke")
         await ui.until("NOT KEPT  0.550")
         await ui.press("a")

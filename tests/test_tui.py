@@ -171,7 +171,13 @@ async def test_try_a_prompt_then_verify_and_apply_it(suite, provider):
         await ui.press("escape", "t")
         assert ui.app.screen.query_one(TextArea).text == "{{ text }}!"
         await ui.press("ctrl+o")
-        await ui.until("UNVERIFIED")
+        await ui.until("Verify on smoke")
+        await ui.press("enter")
+        await ui.until("KEPT, UNCONFIRMED")
+        await ui.press("a")
+        await ui.until("Apply to the source?")
+        await ui.press("enter")
+        await ui.until(lambda: suite.read("ask.md") == "{{ text }}!")
 
 
 async def test_compare_against_a_chosen_baseline(suite, provider):

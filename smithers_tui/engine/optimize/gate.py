@@ -39,7 +39,8 @@ def decide(
         outcome = Outcome.INCONCLUSIVE
         reason = f"Cases that had a verdict stay inconclusive with the patches, which may hide a regression: {names}."
     elif gain < min_improvement:
-        reason = f"The score changed by {gain:+.3f}, and must rise by {min_improvement:f}".rstrip("0").rstrip(".") + "."
+        by = f" by {min_improvement:g}" if min_improvement >= 0.001 else ""
+        reason = f"The score changed by {gain:+.3f}, and must rise{by}."
     elif held and held.optimized.score < held.baseline.score:
         reason = (
             f"The score rose, but on the held-out cases it fell from {held.baseline.score:.3f} to "

@@ -71,7 +71,12 @@ class OptimizePage(Page):
 
     def review_draft(self, flags: Flags, patches: dict[str, str]) -> None:
         drafting = partial(draft_for_suite, self.smithers.project, flags, patches)
-        self.work.do("reading the workflow", drafting, self._work_changed)
+
+        def offer(draft: Filed) -> None:
+            self._work_changed(draft)
+            self.action_verify()
+
+        self.work.do("reading the workflow", drafting, offer)
 
     def compose_panes(self) -> ComposeResult:
         yield Vertical(self.artifacts, self.rows, id="lists")

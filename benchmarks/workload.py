@@ -101,7 +101,9 @@ def terminal(folder, env, *arguments):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 36, 120, 0, 0))
     streams = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
-    with subprocess.Popen([SMITHERS, *map(str, arguments)], cwd=folder, env=env, **streams) as process:
+    with subprocess.Popen(
+        [SMITHERS, *map(str, arguments)], cwd=folder, env=env, start_new_session=True, **streams
+    ) as process:
         try:
             yield Terminal(ours)
         finally:

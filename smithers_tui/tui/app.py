@@ -1,6 +1,7 @@
 """The app: it wires screens to the engine, and owns what they share."""
 
 import asyncio
+import gc
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
+from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.message import Message
@@ -42,6 +44,11 @@ def page_class(name: str) -> type[Page]:
     """Start-up pays for importing one screen; the others follow once it is drawn."""
     page: type[Page] = getattr(import_module(f"smithers_tui.tui.screens.{name}"), f"{name.title()}Page")
     return page
+
+
+def _collect_little_and_often() -> None:
+    """Drawing leaves garbage in cycles. At the command's usual threshold, collecting it would freeze the screen."""
+    gc.set_threshold(3000, 5, 1000)
 
 
 class Posted(Message):
@@ -90,12 +97,18 @@ class SmithersApp(App[None]):
         await self.action_show("run" if launch.first or launch.report else "suites")
         self.set_interval(WAITING_POLL_SECONDS, self.count_waiting)
         self.call_after_refresh(self.count_waiting)
+        self.call_after_refresh(_collect_little_and_often)
         self.call_after_refresh(self.run_worker, lambda: list(map(page_class, PAGES)), thread=True)
         with self.explaining():
             if launch.report:
                 self.suites.open_report(launch.report)
             elif launch.first:
                 self.suites.start(launch.first, watch=launch.watch, ask=False)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key):
+            self.bench.give_way()
+        await super().on_event(event)
 
     def count_waiting(self) -> None:
         """The Runs tab counts the waiting runs of any process, and never takes the focus."""

@@ -1,5 +1,6 @@
 """The suite that is being worked on: starts, stops and watches its runs, and keeps the view that screens draw."""
 
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 Flags = dict[str, Any]
 SELECTION = ("case", "tag", "only_failed", "sample", "max_cases", "run_label")
+GIVE_WAY_SECONDS = 0.025
 
 
 def only(flags: Flags, cases: list[str]) -> Flags:
@@ -60,6 +62,7 @@ class Workbench:
         self._poll = poll
         self._heard: deque[events.Event | Notice | RunView] = deque()
         self._poked = False
+        self._screen_first_until = 0.0
         self._live: RunView | None = None
         self._errand: Errand | None = None
         self._watch: Errand | None = None
@@ -213,6 +216,14 @@ class Workbench:
         if not self._poked:
             self._poked = True
             self._post(self._changed)
+        if (wait := self._screen_first_until - time.monotonic()) > 0:
+            time.sleep(wait)
+
+    def give_way(self) -> None:
+        """Holds the engine back for a moment, so that a key's effect has the GIL and a core to itself."""
+        now = time.monotonic()
+        if now > self._screen_first_until + GIVE_WAY_SECONDS / 2:
+            self._screen_first_until = now + GIVE_WAY_SECONDS
 
     def catch_up(self) -> None:
         self._poked = False

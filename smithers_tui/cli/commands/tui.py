@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 import sys
 from typing import Any
 
@@ -28,6 +29,8 @@ def command(watch: bool, poll: bool, **options: Any) -> int:
 def open_tui(given: dict[str, Any] | None = None, *, watch: bool = False, poll: bool = False) -> int:
     from smithers_tui.engine.runner.nursery import Nursery
 
+    # At its usual 60 frames a second, Textual can hold a key's effect back for 30 ms.
+    os.environ.setdefault("TEXTUAL_FPS", "240")
     with Nursery() as nursery:
         from smithers_tui.tui.app import SmithersApp
         from smithers_tui.tui.launch import Launch

@@ -3,19 +3,17 @@
 from collections.abc import Callable, Sequence
 
 from textual.geometry import Size
-from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from smithers_tui.text.lines import Line, Span
-from smithers_tui.tui.widgets.canvas import app_of, paint, wrap
+from smithers_tui.tui.widgets.canvas import paint, wrap
+from smithers_tui.tui.widgets.pane import Pane
 
 Source = Callable[[int], Sequence[Line]]
 
 
-class Document(ScrollView, can_focus=True, inherit_bindings=False):
+class Document(Pane, can_focus=True, inherit_bindings=False):
     """Its source is asked for lines whenever the width changes, so that bars and columns can fit it."""
-
-    ALLOW_SELECT = False
 
     def __init__(self, source: Source = lambda width: (), id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)
@@ -61,4 +59,4 @@ class Document(ScrollView, can_focus=True, inherit_bindings=False):
     def render_line(self, y: int) -> Strip:
         index = self.scroll_offset.y + y
         spans = self._rows[index] if index < len(self._rows) else ()
-        return paint(spans, self.scrollable_content_region.width, app_of(self).palette, self.rich_style)
+        return paint(spans, *self._easel)

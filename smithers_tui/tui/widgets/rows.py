@@ -5,19 +5,17 @@ from collections.abc import Callable, Sequence
 from textual import events
 from textual.geometry import Size
 from textual.message import Message
-from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from smithers_tui.text.lines import Line, Span
-from smithers_tui.tui.widgets.canvas import app_of, paint, wrap
+from smithers_tui.tui.widgets.canvas import paint, wrap
+from smithers_tui.tui.widgets.pane import Pane
 
 MARGIN = 2
 
 
-class RowList(ScrollView, can_focus=True, inherit_bindings=False):
+class RowList(Pane, can_focus=True, inherit_bindings=False):
     """`draw(index, width)` gives a row, and `header(width)` the row that stays above them."""
-
-    ALLOW_SELECT = False
 
     class Moved(Message):
         def __init__(self, rows: "RowList") -> None:
@@ -82,7 +80,7 @@ class RowList(ScrollView, can_focus=True, inherit_bindings=False):
         self.call_after_refresh(self._reveal)
 
     def render_line(self, y: int) -> Strip:
-        width, palette, ground = self.scrollable_content_region.width, app_of(self).palette, self.rich_style
+        width, palette, ground = self._easel
         index = self.scroll_offset.y + y - self._top
         spans: Sequence[Span] = ()
         if not self.count:

@@ -81,7 +81,7 @@ class Terminal:
             if select.select([self._descriptor], [], [], left)[0]:
                 os.read(self._descriptor, 1 << 16)
 
-    def until(self, pattern, began=None, seconds=120):
+    def until(self, pattern, began=None, seconds=300):
         began, seen = began or time.perf_counter(), b""
         while not re.search(pattern.encode(), _CONTROL.sub(b"", seen)):
             left = began + seconds - time.perf_counter()

@@ -51,6 +51,8 @@ class Page(Moving[None]):
 
     def __init__(self) -> None:
         super().__init__()
+        # Textual would take a new screen's styles for stale, and parse every stylesheet twice before showing it.
+        self._css_update_count = self.app._css_update_count
         self.page_name = type(self).__name__.removesuffix("Page").lower()
         self.rows = RowList(self.draw_row, self.draw_header, id="list")
         self.detail = Document(id="detail", classes="pane")

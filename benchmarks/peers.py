@@ -22,7 +22,7 @@ from peers.tools import MODEL, TOOLS, Job, Tool
 
 CALLS = 3
 MAX_RUNS = 5
-REPEAT_SECONDS = 8
+REPEAT_SECONDS = 15
 
 
 class Column(NamedTuple):

@@ -1,9 +1,10 @@
 import threading
 import time
+from types import SimpleNamespace
 
 from provider import Response
 
-from smithers_tui.engine.runner import crew
+from smithers_tui.engine.runner import crew, pace
 
 PIDS = """
 @task
@@ -62,3 +63,13 @@ def test_auto_concurrency_grows_to_a_providers_limit_and_loses_no_case(project, 
     provider.answer = answer
     assert project.eval("-j", "auto").code == 0
     assert 0 < len(refused) < 300
+
+
+def test_slots_open_one_after_another_up_to_the_limit(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(pace, "time", clock)
+    staggered, opened = pace.Pace(3, stagger=1), []
+    for now in (0, 1.5, 2.5, 99):
+        clock.monotonic = lambda now=now: now
+        opened.append(staggered.slots)
+    assert (opened, pace.Pace(3, stagger=0).slots) == ([1, 2, 3, 3], 3)

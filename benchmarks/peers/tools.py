@@ -76,6 +76,10 @@ def _inspect(job: Job) -> tuple[list[object], dict[str, str]]:
     return [job.cache / "inspect/bin/python", "-P", HERE / "inspect_flow.py", job.cases, job.at_once], {}
 
 
+def _bare(job: Job) -> tuple[list[object], dict[str, str]]:
+    return [sys.executable, "-P", HERE / "bare_flow.py", job.cases, job.at_once], {}
+
+
 def _promptfoo(job: Job) -> tuple[list[object], dict[str, str]]:
     tests = [{"vars": {"text": f"t{n}"}, "assert": [{"type": "equals", "value": f"t{n}"}]} for n in range(job.cases)]
     config = {
@@ -97,6 +101,7 @@ def _ours(package: str, _: Path) -> str:
 _install_pydantic = partial(_pip, "pydantic", ["pydantic-evals", "pydantic-ai-slim[openai]"])
 TOOLS = {
     "direct": Tool("smithers-tui {}, direct", partial(_ours, "smithers-tui"), partial(_smithers, direct=True)),
+    "bare": Tool("No tool: aiohttp {} alone", partial(_ours, "aiohttp"), _bare),
     "litellm": Tool("smithers-tui through litellm {}", partial(_ours, "litellm"), partial(_smithers, direct=False)),
     "pydantic-openai": Tool(
         "pydantic-evals {} on the bare openai client", _install_pydantic, partial(_pydantic, client="openai")

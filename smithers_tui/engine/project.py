@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -74,6 +75,15 @@ class Project:
 
     def show_workflow(self, ref: WorkflowRef) -> str:
         return f"{self.show(ref.path)}:{ref.name}" if ref.name else self.show(ref.path)
+
+    def git_commit(self) -> str | None:
+        try:
+            git = subprocess.run(
+                ["git", "rev-parse", "HEAD"], cwd=self.root, capture_output=True, text=True, check=True
+            )
+        except (OSError, subprocess.CalledProcessError):
+            return None
+        return git.stdout.strip()
 
     def settings(self) -> Settings:
         path = self.root / SETTINGS_FILE

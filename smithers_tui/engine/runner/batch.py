@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from smithers_tui.engine.errors import Stopped
 from smithers_tui.engine.runner.crew import Crew
 from smithers_tui.engine.runner.handle import Runner
-from smithers_tui.engine.runner.pace import AutoPace, Pace
+from smithers_tui.engine.runner.pace import STAGGER_SECONDS, AutoPace, Pace
 from smithers_tui.engine.runner.protocol import (
     Answers,
     Charged,
@@ -76,8 +76,10 @@ class Batch:
         # The runner of a .tsx workflow holds jobs until their batch starts, and so keeps their time itself.
         self._batched = bool(supervisor.info and supervisor.info.upstream)
         self._timeout = float("inf") if self._batched else settings.timeout or float("inf")
-        slots = settings.concurrency * (JOBS_PER_SLOT if self._batched else 1)
-        self._pace = AutoPace() if settings.adaptive and not self._batched else Pace(slots)
+        if self._batched:
+            self._pace = Pace(settings.concurrency * JOBS_PER_SLOT, stagger=0)
+        else:
+            self._pace = AutoPace() if settings.adaptive else Pace(settings.concurrency)
         self._crew = Crew(supervisor, settings, 1 if self._batched else workers, ledger.reloaded)
         self._pending = ledger.jobs()
         self._size = self._left = size
@@ -111,7 +113,8 @@ class Batch:
         if self._left and (self._has_room() or crew.least_busy()):
             crew.staff(min(self._left, self._pace.limit))
         unsent = [runner for runner in crew.runners if runner.has_unsent]
-        ready = select.select(crew.runners, unsent, [], 0 if self._has_room() else POLL_SECONDS)[0]
+        patience = STAGGER_SECONDS if self._pace.slots < self._pace.limit else POLL_SECONDS
+        ready = select.select(crew.runners, unsent, [], 0 if self._has_room() else patience)[0]
         inbox = [(runner, runner.receive()) for runner in ready]
         self._excuse_lost_time()
         late = [] if ready and time.monotonic() - self._checked_at < 1 else self._overdue()
@@ -132,7 +135,7 @@ class Batch:
     def _has_room(self) -> bool:
         if self._suspects or self._solo_tries:
             return not self._jobs
-        return not self._exhausted and len(self._jobs) < self._pace.limit
+        return not self._exhausted and len(self._jobs) < self._pace.slots
 
     def _dispatch(self) -> None:
         while self._has_room() and ((runner := self._crew.least_busy()) or self._crew.broken or not self._left):

@@ -8,11 +8,22 @@ MIN_EPOCH_SECONDS = 0.05
 EASE_SECONDS = 0.25
 EASE_TO = 0.9
 QUEUEING = 2.5
+STAGGER_SECONDS = 0.0012
 
 
 class Pace:
-    def __init__(self, limit: int) -> None:
+    """Slots open `stagger` seconds apart. Cases that start together stay together, and queue at every later step."""
+
+    def __init__(self, limit: int, stagger: float = STAGGER_SECONDS) -> None:
         self.limit = limit
+        self._stagger = stagger
+        self._opened_at = time.monotonic()
+
+    @property
+    def slots(self) -> int:
+        """How many are open by now."""
+        elapsed = time.monotonic() - self._opened_at
+        return self.limit if elapsed >= self._stagger * self.limit else 1 + int(elapsed / self._stagger)
 
     def called(self) -> None:
         """A model call has been answered."""

@@ -1,7 +1,6 @@
 """Carries out a plan: one suite run, from its first stored row to its report."""
 
 import logging
-import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -182,18 +181,10 @@ def _new_run(plan: Plan, agenda: Agenda) -> SuiteRun:
         started_at_ms=now_ms(),
         options_json=plan.options.model_dump_json(exclude_defaults=True),
         workflow_json=secrets.stored(info._replace(tasks=patched).to_json()),
-        git_commit=_git_commit(plan.project.root),
+        git_commit=plan.git_commit,
         tally=Tally.of(row.verdict for row in agenda.rows if not row.carried),
         spending={},
     )
-
-
-def _git_commit(root: Path) -> str | None:
-    try:
-        git = subprocess.run(["git", "rev-parse", "HEAD"], cwd=root, capture_output=True, text=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return git.stdout.strip()
 
 
 def _unfailing(listeners: list[Listener | None]) -> Listener:

@@ -54,6 +54,7 @@ class Plan:
     resumes: SuiteRun | None = None
     hidden: tuple[Path, ...] = ()
     shard: dict[str, Any] | None = None
+    git_commit: str | None = None
 
     @property
     def entries(self) -> Sequence[Entry]:
@@ -125,6 +126,7 @@ def make_plan(
         check_report_path(report_path, force=options.force, inputs=(cases.path, workflow.path))
     judged = any(cases.entries[position].judged for position in whole)
     request = load_request(project, settings, options, workflow, judged=judged, inspect_only=dry_run)
+    git_commit = None if dry_run else project.git_commit()
     same_data = earlier is not None and data == earlier.data
     if options.scheduler:
         info = _load_on_cluster(project, options, supervisor, request, watching=watching)
@@ -154,6 +156,7 @@ def make_plan(
         resumes,
         hidden,
         stamp,
+        git_commit,
     )
 
 

@@ -123,6 +123,7 @@ class SuitesPage(Page):
         if self.suites and self.has_class("-empty"):
             self.call_after_refresh(self.rows.focus)
         self.set_class(not self.suites, "-empty")
+        self.set_class(len(self.suites) > 2 and self.size.height < 30, "-many")
         names = [suite.name for suite in self.listed]
         self.rows.show(len(names), names.index(before) if before in names else None, [advice("No suite fits.")])
         self.rows.styles.height = max(4, len(names) + 3)

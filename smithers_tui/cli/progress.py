@@ -33,8 +33,7 @@ class ProgressBar:
     def __call__(self, batch: list[events.Event]) -> None:
         for event in batch:
             if isinstance(event, events.SuiteStarted):
-                self._total, *counts = event.run.tally
-                self._verdicts = Counter(dict(zip(Verdict, counts, strict=True)))
+                self._total, self._verdicts = event.run.tally.total, event.run.tally.by_verdict()
                 self._begin(event.run.suite)
             elif isinstance(event, events.CaseFinished):
                 self._verdicts[event.row.verdict] += 1

@@ -253,8 +253,12 @@ class Page(Moving[None]):
         self.set_timer(TYPING_SECONDS, apply) if self._filtering.heavy else apply()
 
     def _filter_by(self, field: Input, typed: str) -> None:
-        if field.is_attached and field.value == typed != self.wanted:
-            self.wanted = typed
+        if field.is_attached and field.value == typed:
+            self._want(typed)
+
+    def _want(self, wanted: str) -> None:
+        if wanted != self.wanted:
+            self.wanted = wanted
             with self.smithers.explaining(), self._filtering:
                 self.refilter()
 
@@ -264,10 +268,7 @@ class Page(Moving[None]):
     def _close_filter(self, wanted: str) -> None:
         self.set_focus(self.rows)
         self.query("#filter").remove()
-        if wanted != self.wanted:
-            self.wanted = wanted
-            with self.smithers.explaining():
-                self.refilter()
+        self._want(wanted)
 
     def action_attention(self) -> None:
         self.attention = not self.attention

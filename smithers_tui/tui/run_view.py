@@ -2,7 +2,6 @@
 
 import asyncio
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
 
@@ -36,7 +35,7 @@ class RunView:
         self.touched: set[int] = set()
         self.earlier: dict[str, tuple[int, Row]] = {}
         self.flips = Flips()
-        self._verdicts: Counter[str | None] = Counter(dict(zip(Verdict, tally[1:], strict=True)))
+        self._verdicts = tally.by_verdict()
 
     @classmethod
     def stored(cls, store: Store, run: SuiteRun) -> "RunView":

@@ -208,6 +208,9 @@ class Tally(NamedTuple):
         counts = Counter(verdicts)
         return cls(counts.total(), counts[Verdict.PASS], counts[Verdict.FAIL], counts[Verdict.INCONCLUSIVE])
 
+    def by_verdict(self) -> Counter[str | None]:
+        return Counter(dict(zip(Verdict, self[1:], strict=True)))
+
     def plus(self, verdicts: Counter[str | None]) -> Tally:
         """With these verdicts for cases that had none."""
         return Tally(self.total, *(count + verdicts[verdict] for count, verdict in zip(self[1:], Verdict, strict=True)))

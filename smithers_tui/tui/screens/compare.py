@@ -89,8 +89,7 @@ class ComparePage(Page):
         elif (old, view.run) != self._between:
             self._between = (old, view.run)
             if len(view.rows) + old.tally.total < AT_ONCE:
-                comparison = Comparison(Side(store, old), Side(view.store or store, view.run))
-                self._take(comparison, between_lines(comparison))
+                self._take(*_compared(store, old, view))
             else:
                 self._take(None)
                 self.run_worker(partial(self._compare, old, view), thread=True, exit_on_error=False)
@@ -98,14 +97,13 @@ class ComparePage(Page):
     def _compare(self, old: SuiteRun, view: RunView) -> None:
         """In a thread, on a connection of its own, which the screen then takes over."""
         store = Store(self.smithers.project.root, create=False)
-        comparison = Comparison(Side(store, old), Side(view.store or store, view.run))
         try:
             with store.explaining():
-                summary = between_lines(comparison)
+                compared = _compared(store, old, view)
         except SmithersError as error:
             self.smithers.post(partial(self.smithers.say, str(error), warning=True))
         else:
-            self.smithers.post(lambda: self._take(comparison, summary) if self._between == (old, view.run) else None)
+            self.smithers.post(lambda: self._take(*compared) if self._between == (old, view.run) else None)
 
     def _take(self, comparison: Comparison | None, summary: Sequence[Line] = ()) -> None:
         self.comparison, self._summary = comparison, summary
@@ -243,6 +241,12 @@ class ComparePage(Page):
     def _pin(self, others: list[SuiteRun], index: int) -> None:
         suite_runs.set_baseline(self.smithers.store, others[index].suite, others[index].id)
         self.reload()
+
+
+def _compared(store: Store, old: SuiteRun, view: RunView) -> tuple[Comparison, list[Line]]:
+    """With its summary, which is what reads both runs."""
+    comparison = Comparison(Side(store, old), Side(view.store or store, view.run))
+    return comparison, between_lines(comparison)
 
 
 def _name_width(width: int) -> int:

@@ -143,3 +143,27 @@ def test_with_nothing_to_enforce_the_rule_bash_refuses(project):
     result = project.eval()
     assert (result.code, result.only["error"]["code"]) == (5, "SANDBOX_UNAVAILABLE") and "--allow-network" in result.out
     assert outcomes(project.eval("--allow-network")) == {"a": "ran\n"}
+
+
+@linux
+def test_a_killed_keeper_is_a_fault_and_costs_no_later_command(project):
+    in_a_task(
+        project,
+        """
+        async def victim():
+            command = asyncio.ensure_future(bash("echo $PPID > keeper; until [ -e go ]; do sleep .01; done"))
+            while not (Path("keeper").exists() and Path("keeper").read_text()):
+                await asyncio.sleep(0.01)
+            pid = int(Path("keeper").read_text())
+            Path("keeper").unlink()
+            parent = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+            for doomed in (parent, pid):
+                os.kill(doomed, 9)
+            Path("go").touch()
+            await command
+        return await (victim() if arg else bash("echo fine"))
+        """,
+    )
+    with_args(project, killed=True, later=False)
+    result = project.eval("--root", ".", "-j", 1)
+    assert outcomes(result) == {"killed": "OUT_OF_RESOURCES", "later": "fine\n"}

@@ -146,9 +146,10 @@ async def _run(agent: CliAgent, extra: tuple[str, ...], messages: list[Message],
         f"You replied:\n{message['content']}" if message["role"] == "assistant" else message["content"]
         for message in messages
     )
-    order = Order(command, folder, agent.timeout, VALUE_BYTES, prompt, separate_errors=True)
+    environment = environment_without_keys() | own | {"PWD": folder}
+    order = Order(command, folder, environment, agent.timeout, VALUE_BYTES, prompt, separate_errors=True)
     try:
-        ending = await run_command(order, environment_without_keys() | own | {"PWD": folder})
+        ending = await run_command(order)
     except HarnessFault as fault:
         raise ProviderFault(str(fault), code=fault.code, remedy=fault.remedy) from None
     if ending.problem == "timeout":

@@ -3,6 +3,8 @@
 It lives in a session of its own and holds one end of a socket. When the other end closes, however the runner
 came to its end, it kills the command and its descendants. It reads one `Order` and writes `Ending`s, each a line
 of JSON: one when the command ends, and another if what it left running is later denied the network.
+
+Keepers are forked from one process per runner, since a new interpreter would cost far more than most commands.
 """
 
 from __future__ import annotations
@@ -21,9 +23,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from smithers_tui.engine.jsontext import utf8
-from smithers_tui.engine.tools.orders import Ending, Order
+from smithers_tui.engine.tools.orders import ALL_DEAD, Ending, Order
 from smithers_tui.engine.tools.output import Capture
 
 LINUX = sys.platform == "linux"
@@ -76,11 +79,15 @@ class Keeper:
         failures: list[_Over] = []
 
         def launch() -> None:
-            problem = "unconfined"
+            problem = "resources"
             try:
-                self._confine()
-                problem = "resources"
-                self._launch()
+                with tempfile.TemporaryFile() as stdin:
+                    stdin.write(utf8(self._order.stdin))
+                    stdin.seek(0)
+                    problem = "unconfined"
+                    self._confine()
+                    problem = "resources"
+                    self._launch(stdin)
             except FileNotFoundError as error:
                 failures.append(_Over("missing", str(error.filename)))
             except (OSError, ValueError) as error:
@@ -103,15 +110,17 @@ class Keeper:
             self._watch(gate.listener.fileno(), lambda: _unless_denied(gate.answer_call))
             self._watch(gate.resolver.fileno(), lambda: _unless_denied(gate.answer_query))
 
-    def _launch(self) -> None:
+    def _launch(self, stdin: IO[bytes]) -> None:
         order = self._order
-        with tempfile.TemporaryFile() as stdin:
-            stdin.write(utf8(order.stdin))
-            stdin.seek(0)
-            errors = subprocess.PIPE if order.separate_errors else subprocess.STDOUT
-            self._process = subprocess.Popen(
-                order.command, cwd=order.folder, stdin=stdin, stdout=subprocess.PIPE, stderr=errors, process_group=0
-            )
+        self._process = subprocess.Popen(
+            order.command,
+            cwd=order.folder,
+            env=order.environment,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if order.separate_errors else subprocess.STDOUT,
+            process_group=0,
+        )
         for stream, capture in ((self._process.stdout, self._output), (self._process.stderr, self._errors)):
             if stream:
                 os.set_blocking(stream.fileno(), False)
@@ -177,9 +186,23 @@ def _children() -> list[int]:
     return found
 
 
-def main(descriptor: int) -> None:
-    lifeline = socket.socket(fileno=descriptor)
-    with suppress(SystemExit, ConnectionError):
+def _keep(lifeline: socket.socket) -> None:
+    os.setsid()
+    with suppress(SystemExit):
         if (line := lifeline.makefile("rb").readline()).endswith(b"\n"):
             Keeper(Order(*json.loads(line)), lifeline).keep()
-    os._exit(0)
+    lifeline.sendall(ALL_DEAD)
+
+
+def serve() -> None:
+    """Forks a keeper for each lifeline that arrives on stdin."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    requests = socket.socket(fileno=sys.stdin.fileno())
+    while received := socket.recv_fds(requests, 1, 1)[1]:
+        with socket.socket(fileno=received[0]) as lifeline:
+            if os.fork() == 0:
+                try:
+                    requests.close()
+                    _keep(lifeline)
+                finally:
+                    os._exit(0)

@@ -1,7 +1,10 @@
 """What a runner and the keeper of a command say to each other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+ALL_DEAD = b"dead"
+"""A keeper's last bytes, unless it was killed itself."""
 
 
 class Order(NamedTuple):
@@ -9,6 +12,7 @@ class Order(NamedTuple):
 
     command: Sequence[str]
     folder: str
+    environment: Mapping[str, str]
     timeout: float
     max_bytes: int
     stdin: str = ""

@@ -7,12 +7,12 @@ import re
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping
+import threading
 from contextlib import suppress
 
 from smithers_tui.engine.errors import HarnessFault, RunError
 from smithers_tui.engine.secrets import masked
-from smithers_tui.engine.tools.orders import Ending, Order
+from smithers_tui.engine.tools.orders import ALL_DEAD, Ending, Order
 from smithers_tui.engine.workflow.attempt import SCOPE, Scope
 from smithers_tui.engine.workflow.faults import REMEDIES, fault_of
 
@@ -48,9 +48,9 @@ def fault_from(problem: str, detail: str) -> HarnessFault:
     return HarnessFault(message.format(detail), code=code, remedy=remedy)
 
 
-async def run_command(order: Order, environment: Mapping[str, str]) -> Ending:
+async def run_command(order: Order) -> Ending:
     """How the command exited or timed out. Inside a task, what it leaves running lives until the run ends."""
-    keeper, scope, ending = _Keeper(environment), SCOPE.get(), Ending()
+    keeper, scope, ending = _Keeper(), SCOPE.get(), Ending()
     try:
         ending = await keeper.carry_out(order)
     finally:
@@ -70,22 +70,40 @@ async def _dismiss_late(keeper: "_Keeper", scope: Scope) -> None:
         scope.run.note(fault_of(fault_from(ending.problem, ending.detail), scope.id))
 
 
-class _Keeper:
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        self._lifeline, theirs = socket.socketpair()
-        self._lifeline.setblocking(False)
-        self._unread = bytearray()
-        program = (
-            f"import sys; sys.path[:] = {_PATHS!r}; from {__package__}.keeper import main; main({theirs.fileno()})"
-        )
+class _KeeperSource:
+    """The process that forks this runner's keepers. It starts with the first command, and ends with the runner."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._asking = threading.Lock()
+
+    def fork(self) -> socket.socket:
+        """Our end of a new keeper's lifeline."""
+        ours, theirs = socket.socketpair()
+        with self._asking, theirs:
+            if self._process is None or self._process.poll() is not None:
+                self._start()
+            with suppress(ConnectionError):
+                socket.send_fds(self._requests, [b"k"], [theirs.fileno()])
+        return ours
+
+    def _start(self) -> None:
+        self._requests, theirs = socket.socketpair()
+        program = f"import sys; sys.path[:] = {_PATHS!r}; from {__package__}.keeper import serve; serve()"
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-c", program],
-                stdin=subprocess.DEVNULL,
-                env=environment,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
+                [sys.executable, "-I", "-c", program], stdin=theirs.fileno(), env=environment_without_keys()
             )
+
+
+_SOURCE = _KeeperSource()
+
+
+class _Keeper:
+    def __init__(self) -> None:
+        self._lifeline = _SOURCE.fork()
+        self._lifeline.setblocking(False)
+        self._unread = bytearray()
 
     async def carry_out(self, order: Order) -> Ending:
         with suppress(ConnectionError):
@@ -97,8 +115,10 @@ class _Keeper:
         with self._lifeline:
             with suppress(OSError):
                 self._lifeline.shutdown(socket.SHUT_WR)
-            last = await self._next()
-        return _KEEPER_DIED if await asyncio.to_thread(self._process.wait) else last
+            last = None
+            while ending := await self._next():
+                last = ending
+        return last if self._unread == ALL_DEAD else _KEEPER_DIED
 
     async def _next(self) -> Ending | None:
         with suppress(ConnectionError):

@@ -1,6 +1,7 @@
 """The `bash` tool. The kernel enforces its rules; nothing here reads the command."""
 
 import functools
+import os
 import signal
 from collections.abc import Mapping
 
@@ -29,8 +30,7 @@ async def bash(command: str, *, check: bool = True, env: Mapping[str, str] | Non
     """Run a bash command in the project's folder, and return what it prints."""
     settings, workspace = current_task().run.settings.tools, await open_workspace(writing=True)
     try:
-        environment = {**_environment(workspace, settings), **(env or {})}
-        ending = await run_command(_order(command, workspace, settings), environment)
+        ending = await run_command(_order(command, env or {}, workspace, settings))
         output = CommandOutput(clip(ending.output, settings.max_output_bytes, ending.size))
         _check_for_faults(ending, output, offline=not settings.allow_network)
     except HarnessFault as fault:
@@ -43,8 +43,10 @@ async def bash(command: str, *, check: bool = True, env: Mapping[str, str] | Non
     return output
 
 
-def _order(command: str, workspace: Workspace, settings: ToolSettings) -> Order:
-    order = Order(["bash", "-c", command], str(workspace.root), settings.timeout_ms / 1000, settings.max_output_bytes)
+def _order(command: str, env: Mapping[str, str], workspace: Workspace, settings: ToolSettings) -> Order:
+    environment = _environment(workspace, settings) | {name: os.fsdecode(value) for name, value in env.items()}
+    limits = settings.timeout_ms / 1000, settings.max_output_bytes
+    order = Order(["bash", "-c", command], str(workspace.root), environment, *limits)
     writable, offline = [str(workspace.root), str(workspace.temp)], not settings.allow_network
     if mechanism() == LANDLOCK:
         return order._replace(writable=writable, offline=offline)

@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from threading import Event, Thread
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from smithers_tui.engine import secrets
 from smithers_tui.engine.durable.ledger import OnAttempt, RunLedger, new_run_id, unused_answers
 from smithers_tui.engine.durable.views import RunResult, find_run, read_run
-from smithers_tui.engine.errors import InvalidInput, Stopped
+from smithers_tui.engine.errors import InvalidInput, Stopped, StorageError
 from smithers_tui.engine.optimize.patches import load_patches
 from smithers_tui.engine.project import Project, WorkflowRef
 from smithers_tui.engine.runner.batch import Batch
@@ -149,18 +149,18 @@ class Driver:
 
     @contextmanager
     def _cancellable(self, entry: RunEntry) -> Iterator[None]:
-        """`smithers cancel` cannot take the lock, so it leaves word in the store."""
+        """`smithers cancel` cannot take the lock, so it leaves word in the store. Looking restores a deleted store."""
         over = Event()
 
-        def look_out() -> None:
-            if not over.wait(CANCEL_POLL_SECONDS):
-                with Store(self.project.root) as store:
-                    while CANCEL not in runs.answers(store, entry.key):
-                        if over.wait(CANCEL_POLL_SECONDS):
-                            return
-                self.supervisor.stop.set()
+        def look_out(store: Store) -> None:
+            # The run's next commit meets the same trouble, and reports it.
+            with suppress(StorageError), store:
+                while not over.wait(CANCEL_POLL_SECONDS):
+                    if CANCEL in runs.answers(store, entry.key):
+                        self.supervisor.stop.set()
+                        return
 
-        thread = Thread(target=look_out, daemon=True)
+        thread = Thread(target=look_out, args=[Store(self.project.root)], daemon=True)
         thread.start()
         try:
             yield

@@ -83,6 +83,11 @@ class _Session(Thread):
 
         return self._judged and any(scorer.judged for each in self.bindings for scorer in bindings(each))
 
+    def start(self) -> None:
+        # Opened before the next task can delete it.
+        self._store = Store(self._root)
+        super().start()
+
     def run(self) -> None:
         self.ended.wait(HEAD_START_SECONDS)
         from smithers_tui.engine.scoring.billing import bill
@@ -91,7 +96,7 @@ class _Session(Thread):
 
         assert self._request
         try:
-            with Store(self._root) as store:
+            with self._store as store:
                 with Pool(store, self._nursery, self._request, self._budget, Source.LIVE, self.cut_off) as pool:
                     with suppress(Stopped):
                         while not self.cut_off.is_set() and (not self.ended.is_set() or self.inbox or pool.busy):

@@ -1,19 +1,17 @@
-"""Opens the store, and holds its transactions and the locks that say who owns a run."""
+"""Opens the store, holds its transactions, and explains its errors."""
 
 import errno
-import fcntl
 import os
 import sqlite3
-import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import TracebackType
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from smithers_tui.engine.errors import StorageError
 from smithers_tui.engine.jsontext import encodable
-from smithers_tui.engine.store import schema
+from smithers_tui.engine.store import locks, restoring, schema
 
 BUSY_SECONDS = 60
 _MAKE_ROOM = "Free some disk space. Nothing that was stored is lost, and --resume carries on a run that was cut short."
@@ -43,27 +41,33 @@ class Store:
     """One connection, for one thread at a time. Inside `with`, database errors become one clear message.
 
     With `create=False`, a project that has no store gets an empty, temporary one, and nothing is written.
-    A store in a read-only folder can be read.
+    A store in a read-only folder can be read. One that is deleted while open is put back at the next statement;
+    with `create=False`, only at the next write.
     """
 
     def __init__(self, root: Path, *, create: bool = True, temporary: bool = False) -> None:
         self.root = root
         self.path = store_path(root)
         self.log_path = self.path.with_name(f"{self.path.name}-wal")
+        self._locks = self.path.with_name("locks")
+        self._synchronous = "normal"
+        self._creates = create
         with self.explaining(OSError), ExitStack() as on_failure:
             self.on_disk = not temporary and (create or self.path.exists())
             if self.on_disk and not self.path.exists():
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                self.path.with_name(".gitignore").write_text("*\n")
+                restoring.make_folder(self.path)
             # Even to read, SQLite makes a log beside the file, unless it is told that nobody is writing.
             self._frozen = self.on_disk and not self._writable() and not self.log_path.exists()
-            uri = self.path.absolute().as_uri() + "?immutable=1" * self._frozen if self.on_disk else ""
-            self._connection = sqlite3.connect(
-                uri, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-            )
+            self._connect()
             on_failure.callback(self.close)
             self._prepare()
             on_failure.pop_all()
+
+    def _connect(self) -> None:
+        uri = self.path.absolute().as_uri() + "?immutable=1" * self._frozen if self.on_disk else ""
+        self._connection = sqlite3.connect(uri, BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        self._inode = _inode_at(self.path) if self.on_disk else None
+        self._connection.execute(f"pragma synchronous = {self._synchronous}")
 
     def _writable(self) -> bool:
         return os.access(self.path.parent, os.W_OK)
@@ -73,16 +77,14 @@ class Store:
         """Whether this connection misses what is being written, so that one that stays open must be made anew."""
         if self._frozen:
             return self._writable() or self.log_path.exists()
-        return not self.on_disk and self.path.exists()
+        return _inode_at(self.path) not in (None, self._inode)
 
     def _prepare(self) -> None:
-        self.execute("pragma synchronous = normal")
         if not self.on_disk:
             schema.migrate(self._connection)
         elif self._needs_migration():
             # Changing the journal mode does not wait for other connections, so openers take turns.
-            with self._open_lock("migration") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with locks.in_turn(self._locks / "migration"):
                 self.execute("pragma journal_mode = wal")
                 with self.writing():
                     if self._needs_migration():
@@ -122,6 +124,8 @@ class Store:
         return StorageError(f"Cannot use the store {self.path}: {cause}. {remedy}".rstrip())
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
+        if self._creates and not self._connection.in_transaction and self._is_gone():
+            self._restore()
         try:
             return self._connection.execute(sql, parameters)
         except UnicodeEncodeError:
@@ -135,6 +139,7 @@ class Store:
 
     def commit_durably(self) -> None:
         """From now on, a commit survives a power cut and not only a crash."""
+        self._synchronous = "full"
         self.execute("pragma synchronous = full")
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
@@ -143,7 +148,11 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """One transaction, which takes the write lock up front."""
-        self.execute("begin immediate")
+        self._connection.execute("begin immediate")
+        while self._is_gone():
+            self._connection.rollback()
+            self._restore()
+            self._connection.execute("begin immediate")
         try:
             yield
             self.execute("commit")
@@ -151,55 +160,34 @@ class Store:
             if self._connection.in_transaction:
                 self.execute("rollback")
 
-    def _lock_path(self, name: str) -> Path:
-        return self.path.with_name("locks") / name
+    def _is_gone(self) -> bool:
+        """A project that is moved takes its store along, and one that is deleted needs none."""
+        return self._inode is not None and _inode_at(self.path) != self._inode and self.root.exists()
 
-    def _open_lock(self, name: str) -> IO[str]:
+    def _restore(self) -> None:
+        assert self._inode is not None
+        # Waits for any writer that began while the file was still there.
+        self._connection.execute("begin immediate")
+        self._connection.rollback()
         with self.explaining(OSError):
-            self._lock_path(name).parent.mkdir(exist_ok=True)
-            return self._lock_path(name).open("w")
+            restoring.put_back(self._connection, self._inode, self.path, self._locks)
+        self._connect()
 
     @contextmanager
     def owning(self, name: str) -> Iterator[bool]:
-        """Whether this process got the lock called `name`. The system frees it if the process dies."""
-        path = self._lock_path(name)
-        while True:
-            with self._open_lock(name) as lock:
-                if not _take(lock):
-                    yield False
-                    return
-                # The last owner removes the file, perhaps after it was opened here.
-                if _is_at(lock, path):
-                    try:
-                        yield True
-                    finally:
-                        with suppress(OSError):
-                            path.unlink()
-                    return
+        """Whether this process got the lock called `name`."""
+        with ExitStack() as stack:
+            with self.explaining(OSError):
+                mine = stack.enter_context(locks.owning(self._locks / name))
+            yield mine
 
     def is_owned(self, name: str) -> bool:
-        with self.explaining(OSError), suppress(FileNotFoundError), self._lock_path(name).open() as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return True
-        return False
+        with self.explaining(OSError):
+            return locks.is_owned(self._locks / name)
 
 
-def _is_at(lock: IO[str], path: Path) -> bool:
+def _inode_at(path: Path) -> int | None:
     try:
-        return os.path.samestat(path.stat(), os.fstat(lock.fileno()))
-    except FileNotFoundError:
-        return False
-
-
-def _take(lock: IO[str]) -> bool:
-    """A few tries, since `is_owned` holds the lock for an instant."""
-    for _ in range(5):
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            time.sleep(0.01)
-        else:
-            return True
-    return False
+        return path.stat().st_ino
+    except (FileNotFoundError, NotADirectoryError):
+        return None

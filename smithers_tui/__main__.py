@@ -2,9 +2,11 @@
 
 import sys
 
+_RUN_WORKFLOWS = ("eval", "up", "approve", "deny", "signal", "score", "optimize")
+
 
 def main() -> None:
-    if sys.argv[1:2] in (["eval"], ["up"]):
+    if sys.argv[1:] and sys.argv[1] in _RUN_WORKFLOWS and sys.stdin and sys.stdout and sys.stderr:
         from smithers_tui.engine.runner.nursery import start_early
 
         start_early()

@@ -275,6 +275,13 @@ def test_a_reader_that_leaves_early_does_not_change_the_exit_code(project):
         assert (process.wait(), process.stderr.read()) == (0, "")
 
 
+def test_a_closed_stream_does_not_change_the_exit_code(project):
+    project.workflow("@workflow\nasync def flow(): print('hello')")
+    project.cases({})
+    command = ["sh", "-c", '"$0" -m smithers_tui eval flow.py --cases evals/smoke.jsonl >&-', sys.executable]
+    assert subprocess.run(command).returncode == 0
+
+
 def test_a_path_that_cannot_be_used_is_named_and_spoils_no_other_suite(project):
     project.workflow("@workflow\nasync def flow(): pass")
     project.cases({})

@@ -1,3 +1,6 @@
+import json
+import subprocess
+import sys
 import threading
 import time
 from types import SimpleNamespace
@@ -73,3 +76,27 @@ def test_slots_open_one_after_another_up_to_the_limit(monkeypatch):
         clock.monotonic = lambda now=now: now
         opened.append(staggered.slots)
     assert (opened, pace.Pace(3, stagger=0).slots) == ([1, 2, 3, 3], 3)
+
+
+def test_a_runner_is_the_same_whether_its_nursery_was_forked_or_started_anew(project):
+    project.workflow("""
+        @workflow
+        async def flow():
+            streams = [os.path.samestat(os.fstat(n), os.stat(os.devnull)) for n in range(3)]
+            main = getattr(sys.modules["__main__"], "__file__", None)
+            return {"argv": sys.argv, "main": main, "streams": streams, "open": len(os.listdir("/dev/fd"))}
+    """)
+    project.cases({})
+    anew = project.eval().only["output"]
+    command = [sys.executable, "-m", "smithers_tui", "eval", "flow.py", "-c", "evals/smoke.jsonl", "--format", "json"]
+    with project.write("inherited", "").open() as inherited:
+        forked = subprocess.run(command, capture_output=True, pass_fds=[inherited.fileno()])
+    assert json.loads(forked.stdout)["eval"]["results"][0]["output"] == anew
+
+
+def test_a_nursery_that_cannot_import_says_why(project):
+    project.workflow(PIDS)
+    project.cases({})
+    project.write("jinja2.py", "raise ImportError('this copy is broken')")
+    process = project.spawn("eval", "flow.py", "-c", "evals/smoke.jsonl")
+    assert process.communicate()[1] == "Error: Cannot start a runner process: ImportError: this copy is broken\n"

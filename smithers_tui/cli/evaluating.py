@@ -1,5 +1,6 @@
 """What `smithers eval` prints."""
 
+import gc
 from itertools import islice
 from typing import Any
 
@@ -41,6 +42,8 @@ def dry_run(project: Project, flags: dict[str, Any], supervisor: Supervisor, sty
 
 def evaluate(project: Project, flags: dict[str, Any], supervisor: Supervisor, style: str) -> Exit:
     plan = make_plan(project, flags, supervisor)
+    # Looking through all that the imports made would hold up every case at once.
+    gc.freeze()
     output.show(note_lines(plan.info), err=True)
     with ProgressBar() as bar:
         result = evaluate_and_export(plan, supervisor, bar)

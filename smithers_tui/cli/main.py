@@ -88,7 +88,7 @@ def run_and_exit() -> NoReturn:
     # Imports and suites make many objects and few cycles, so the usual threshold only wastes time.
     gc.set_threshold(50_000)
     code = run(sys.argv[1:])
-    for stream in (sys.stdout, sys.stderr):
+    for stream in filter(None, (sys.stdout, sys.stderr)):
         # Whatever is printed is flushed at once, so a failure here has been reported already.
         with suppress(OSError):
             stream.flush()

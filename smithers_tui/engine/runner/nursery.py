@@ -9,7 +9,6 @@ import os
 import signal
 import socket
 import struct
-import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -17,32 +16,17 @@ from importlib import import_module
 from typing import Self
 
 from smithers_tui.engine.errors import SmithersError
+from smithers_tui.engine.runner.launching import Launched
 
 _REQUEST, _REPLY = struct.Struct("!ci"), struct.Struct("!i")
 _FORK, _REAP, _PRELOAD = b"f", b"r", b"l"
 _PACKAGE = "smithers_tui.engine"
-_early: list[tuple[socket.socket, "subprocess.Popen[bytes]"]] = []
+_early: list[Launched] = []
 
 
 def start_early() -> None:
-    """The next `Nursery` takes this process over. If none does, it ends with its owner."""
-    _early.append(_spawn())
-
-
-def _spawn() -> tuple[socket.socket, "subprocess.Popen[bytes]"]:
-    ours, theirs = socket.socketpair()
-    # The runner sees the packages that this process sees, though not the folder that it was started in.
-    paths = [path for path in sys.path if path]
-    program = f"import sys; sys.path[:] = {paths!r}; from {__name__} import serve; serve({theirs.fileno()})"
-    with theirs:
-        return ours, subprocess.Popen(
-            [sys.executable, "-P", "-c", program],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            pass_fds=[theirs.fileno()],
-            start_new_session=True,
-        )
+    """Only before any thread or other work. The next `Nursery` takes it over; if none does, it ends with its owner."""
+    _early.append(Launched(serve, fork=True))
 
 
 class Nursery:
@@ -53,7 +37,8 @@ class Nursery:
         self._start()
 
     def _start(self) -> None:
-        self._socket, self._process = _early.pop() if _early else _spawn()
+        self._process = _early.pop() if _early else Launched(serve)
+        self._socket = self._process.socket
         self._preloaded = False
 
     def __enter__(self) -> Self:
@@ -64,7 +49,7 @@ class Nursery:
 
     def fork(self) -> socket.socket:
         """Our end of a new runner's socket. Nothing waits here: the runner's pid is the first thing on it."""
-        if self._process.poll() is not None:
+        if not self._process.alive:
             self.close()
             self._start()
         ours, theirs = socket.socketpair()
@@ -98,17 +83,11 @@ class Nursery:
 
     def failure(self) -> SmithersError:
         """Why no runner was born."""
-        self._process.kill()
-        errors = self._process.communicate()[1].decode(errors="replace").strip()
-        return SmithersError(f"Cannot start a runner process: {errors.splitlines()[-1] if errors else 'it was killed'}")
+        return SmithersError(f"Cannot start a runner process: {self._process.last_words() or 'it was killed'}")
 
     def close(self) -> None:
         """Call this once every runner has been killed."""
-        self._socket.close()
-        self._process.kill()
-        self._process.wait()
-        if self._process.stderr:
-            self._process.stderr.close()
+        self._process.close()
 
 
 def _kill(pid: int) -> None:

@@ -1,13 +1,17 @@
+import errno
 import json
 import subprocess
 import sys
 import threading
 import time
+from tempfile import SpooledTemporaryFile
 from types import SimpleNamespace
 
+import pytest
 from provider import Response
 
 from smithers_tui.engine.runner import crew, pace
+from smithers_tui.engine.suite import draft
 
 PIDS = """
 @task
@@ -100,3 +104,23 @@ def test_a_nursery_that_cannot_import_says_why(project):
     project.write("jinja2.py", "raise ImportError('this copy is broken')")
     process = project.spawn("eval", "flow.py", "-c", "evals/smoke.jsonl")
     assert process.communicate()[1] == "Error: Cannot start a runner process: ImportError: this copy is broken\n"
+
+
+@pytest.mark.parametrize("temporary_folder", ["has room", "fills up"])
+def test_a_report_that_was_drafted_during_the_run_is_the_report_of_the_store(project, monkeypatch, temporary_folder):
+    class Filling(SpooledTemporaryFile):
+        def write(self, data):
+            written.append(data)
+            if temporary_folder == "fills up" and len(written) > 3:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().write(data)
+
+    written = []
+    monkeypatch.setattr(draft, "SpooledTemporaryFile", Filling)
+    monkeypatch.setattr(draft, "IN_MEMORY_BYTES", 1000)
+    project.workflow("@workflow\nasync def flow(wait: float):\n    await asyncio.sleep(wait)\n    return wait")
+    waits = [0.02, 0, 0, 0.1, 0, 0.01] * 6 + [0.5]
+    project.cases(*({"input": {"wait": wait}, "tags": [f"t{n % 3}"]} for n, wait in enumerate(waits)))
+    result = project.eval("-j", 4, "--tag", "t0", "--tag", "t2", "--repeat", 2, "--no-include-input", "-r", "out.json")
+    assert len(written) > 3 and len(result.results) == 25
+    assert result.out.strip() == f'{{"eval": {project.read("out.json")}}}'

@@ -7,7 +7,7 @@ culprit is blamed.
 import select
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from itertools import chain
 from typing import Any, Protocol
@@ -38,6 +38,7 @@ from smithers_tui.engine.workflow.spec import RunSettings
 
 GRACE_SECONDS = 3.0
 JUDGE_SECONDS = 1800.0
+QUIET_SECONDS = 0.002
 MAX_SOLO_TRIES = 2
 _OWN = frozenset((Unsure, Throttled, Saturated, Loaded, LoadFailed))
 
@@ -92,13 +93,18 @@ class Batch:
         self._restarted: set[int] = set()
         self._checked_at = 0.0
 
-    def run(self) -> bool:
-        """Whether every job was done; False if it was stopped."""
+    def run(self, chore: Callable[[], bool] | None = None) -> bool:
+        """Whether every job was done; False if it was stopped.
+
+        `chore` is called in quiet moments. It must be brief, and says whether it found anything to do.
+        """
+        chores_left = False
         try:
             while self._jobs or self._suspects or not self._exhausted:
                 if self._stop.is_set():
                     raise Stopped
-                self._turn()
+                active = self._turn(QUIET_SECONDS if chores_left else POLL_SECONDS)
+                chores_left = chore is not None and (active or (chores_left and chore()))
         except Stopped:
             with self._ledger.transaction():
                 for job in (*self._jobs.values(), *(job for job, _ in self._suspects)):
@@ -108,17 +114,19 @@ class Batch:
             self._crew.disband()
         return True
 
-    def _turn(self) -> None:
+    def _turn(self, patience: float) -> bool:
+        """Whether anything happened."""
         crew = self._crew
         if self._left and (self._has_room() or crew.least_busy()):
             crew.staff(min(self._left, self._pace.limit))
         unsent = [runner for runner in crew.runners if runner.has_unsent]
-        patience = STAGGER_SECONDS if self._pace.slots < self._pace.limit else POLL_SECONDS
+        if self._pace.slots < self._pace.limit:
+            patience = STAGGER_SECONDS
         ready = select.select(crew.runners, unsent, [], 0 if self._has_room() else patience)[0]
         inbox = [(runner, runner.receive()) for runner in ready]
         self._excuse_lost_time()
         late = [] if ready and time.monotonic() - self._checked_at < 1 else self._overdue()
-        if inbox or late or self._has_room():
+        if active := bool(inbox or late or self._has_room()):
             # Answers are sent only after this commits: a result is stored before its workflow sees it.
             with self._ledger.transaction():
                 for runner, messages in inbox:
@@ -131,6 +139,7 @@ class Batch:
                 self._dispatch()
         for runner in crew.runners:
             runner.flush()
+        return active
 
     def _has_room(self) -> bool:
         if self._suspects or self._solo_tries:

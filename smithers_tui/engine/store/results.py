@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from operator import itemgetter
 from typing import Any
 
 from smithers_tui.engine.errors import InvalidInput
@@ -12,6 +14,8 @@ from smithers_tui.engine.store.suite_runs import SuiteRun
 from smithers_tui.engine.suite.results import CaseResult, Grade, Row, Tally, Verdict
 from smithers_tui.engine.workflow.records import RunRecord
 
+ALL = range(1 << 62)
+"""Every position."""
 _ROW = ", ".join(Row._fields)
 _PUT_ROW = f"insert or replace into results (suite_run, {_ROW}) values (?{', ?' * len(Row._fields)})"
 _PAGE_OF_ROWS = (
@@ -110,11 +114,19 @@ def case_result(store: Store, suite_run: int, position: int) -> CaseResult | Non
 
 
 def case_results(
-    store: Store, suite_run: int, *, red_only: bool = False, fresh_only: bool = False
+    store: Store, suite_run: int, positions: range = ALL, *, red_only: bool = False, fresh_only: bool = False
 ) -> Iterator[CaseResult]:
     """The run's own graded cases, in order, one at a time. Fresh ones were graded by this very run."""
     only = "and verdict != 'pass' " * red_only + "and grades.suite_run = results.suite_run" * fresh_only
-    return map(_result, store.execute(f"{_DETAIL} and not carried {only} order by results.position", (suite_run,)))
+    query = f"{_DETAIL} and results.position between ? and ? and not carried {only} order by results.position"
+    return map(_result, store.execute(query, (suite_run, positions.start, positions.stop - 1)))
+
+
+def next_graded(store: Store, suite_run: int, start: int, most: int) -> list[int]:
+    """Positions of the run's own cases from `start` on, up to the first that awaits its verdict."""
+    own = "from results where suite_run = ? and position >= ? and not carried"
+    found = store.execute(f"select position, grade_id {own} order by 1 limit ?", (suite_run, start, most)).fetchall()
+    return [position for position, _ in takewhile(itemgetter(1), found)]
 
 
 def commonest_causes(store: Store, suite_run: int, most: int) -> list[tuple[str, str, int]]:

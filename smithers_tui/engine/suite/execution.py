@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
 from smithers_tui.engine.suite.budget import Budget
 from smithers_tui.engine.suite.case_file import Entry
+from smithers_tui.engine.suite.draft import Draft
 from smithers_tui.engine.suite.event_log import event_log
 from smithers_tui.engine.suite.events import Event, Listener, SuiteEnded, SuiteStarted
 from smithers_tui.engine.suite.ledger import SuiteLedger, Work
@@ -73,32 +74,34 @@ def execute(
     secrets.learn_project(plan.project.root)
     with Store(plan.project.root) as store, ExitStack() as stack:
         run = _open(store, plan, agenda, stack)
+        draft = None if agenda.kind == Kind.TRIAL else stack.enter_context(closing(Draft(store, run)))
         tell = _unfailing([listener, stack.enter_context(event_log(plan))])
         tell([SuiteStarted(run, agenda.rows)])
         scoring = stack.enter_context(live_scoring(plan.project, supervisor, budget, judged=agenda.kind == Kind.EVAL))
         work = [_portable(store, item) for item in agenda.work] if supervisor.cluster else agenda.work
         ledger = SuiteLedger(store, run, work, options.repeat, budget, tell, scoring)
-        complete = Batch(supervisor, ledger, _settings(plan, agenda, budget), size, workers).run()
+        batch = Batch(supervisor, ledger, _settings(plan, agenda, budget), size, workers)
+        complete = batch.run(chore=draft.advance if draft else None)
         supervisor.note_files(ledger.info)
         run = replace(
             run,
             state=State.FINISHED if complete else State.STOPPED,
             finished_at_ms=now_ms(),
-            report_path=plan.project.show(plan.report_path) if complete and agenda.kind != Kind.TRIAL else None,
+            report_path=plan.project.show(plan.report_path) if complete and draft else None,
             tally=run.tally.plus(ledger.verdicts),
             spending=ledger.spending,
             workflow_json=secrets.stored(ledger.info.to_json()),
         )
-        _close(store, run, plan.report_path)
+        _close(store, run, plan.report_path, draft)
         tell([SuiteEnded(run)])
     return run
 
 
-def _close(store: Store, run: SuiteRun, report_path: Path) -> None:
+def _close(store: Store, run: SuiteRun, report_path: Path, draft: Draft | None) -> None:
     """A run is not finished until its report is written, so that resuming it can make up for a full disk."""
     try:
-        if run.report_path:
-            write_report(store, run, report_path)
+        if run.report_path and draft:
+            write_report(store, run, report_path, draft.chunks())
     except StorageError as error:
         run = replace(run, state=State.STOPPED, report_path=None)
         raise StorageError(f"{error} Every result is stored: --resume writes the report.") from None

@@ -31,29 +31,41 @@ def _is_report(start: bytes) -> bool:
     return start.lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"{") and all(key in start for key in keys)
 
 
-def write_report(store: Store, run: SuiteRun, path: Path) -> None:
+def write_report(store: Store, run: SuiteRun, path: Path, rendered: Iterator[bytes] | None = None) -> None:
+    """`rendered` is the run's `result_chunks`, if they are at hand."""
     with replacing(path) as file:
-        file.writelines(report_chunks(store, run))
+        file.writelines(_joined(report_head(store, run), rendered) if rendered else report_chunks(store, run))
 
 
-def shareable_results(store: Store, run: SuiteRun, **only: bool) -> Iterator[CaseResult]:
+def shareable_results(
+    store: Store, run: SuiteRun, positions: range = results.ALL, **only: bool
+) -> Iterator[CaseResult]:
     """The run's results, less what its flags keep out of every export."""
     include = _included(run)
-    return (withheld(result, **include) for result in results.case_results(store, run.id, **only))
+    return (withheld(result, **include) for result in results.case_results(store, run.id, positions, **only))
 
 
 def report_chunks(store: Store, run: SuiteRun) -> Iterator[bytes]:
+    return _joined(report_head(store, run), result_chunks(store, run))
+
+
+def result_chunks(store: Store, run: SuiteRun, positions: range = results.ALL) -> Iterator[bytes]:
     include = _included(run)
-    found = (result_json(result, **include) for result in shareable_results(store, run))
-    return chunks_of(report_head(store, run), found)
+    return (_chunk(result_json(result, **include)) for result in shareable_results(store, run, positions))
 
 
 def chunks_of(head: dict[str, Any], found: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+    return _joined(head, map(_chunk, found))
+
+
+def _chunk(result: dict[str, Any]) -> bytes:
+    return b",\n    " + _indented(result).replace(b"\n", b"\n    ")
+
+
+def _joined(head: dict[str, Any], rendered: Iterator[bytes]) -> Iterator[bytes]:
     yield _indented(head).removesuffix(b"\n}") + b',\n  "results": ['
-    separator = b"\n    "
-    for result in found:
-        yield separator + _indented(result).replace(b"\n", b"\n    ")
-        separator = b",\n    "
+    yield next(rendered, b"").removeprefix(b",")
+    yield from rendered
     yield b"\n  ]\n}\n"
 
 

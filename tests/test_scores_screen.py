@@ -1,5 +1,6 @@
 """The Scores screen, and scores and judge marks on the Run screen."""
 
+import json
 import random
 import threading
 
@@ -166,6 +167,24 @@ async def test_results_come_before_scores_and_a_low_score_opens_its_run(project,
         assert "smoke #1" in ui.text
         await ui.press("enter")
         assert ui.page.page_name == "run" and ui.page.row.case_id == "c01"
+
+
+@pytest.mark.parametrize("exports", [{}, {"markdown": "out.md"}])
+async def test_a_run_shows_what_its_judged_scorers_cost(project, provider, exports):
+    project.workflow(f"""
+        {SCORERS}
+        ask = Task("ask", agent=Agent(), prompt="Say {{{{ n }}}}", scorers={{"kind": llm_judge("kind", "Is kind.")}})
+        @workflow
+        async def main(n: int):
+            await ask(n=n)
+    """)
+    numbered(project, 2)
+    provider.answer = lambda request: '{"reason": "fine", "score": 1}' if "Rubric:" in request.text else "Hi."
+    async with tui(workflow="flow.py", cases="evals/smoke.jsonl", **exports) as ui:
+        await ui.finished(1)
+        await ui.until(lambda: ui.app.bench.view.spend.calls == 4)
+        await ui.until(f"{json.loads(project.read('.smithers/evals/smoke.json'))['tokens']} tokens")
+    assert not exports or "4 calls" in project.read("out.md")
 
 
 async def test_quitting_asks_while_scorers_work_and_records_them_as_cut_off(project, scored_suite):

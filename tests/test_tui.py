@@ -200,6 +200,14 @@ async def test_compare_against_a_chosen_baseline(suite, provider):
         assert "Baseline  #1 PASS" in ui.text
 
 
+async def test_compare_passes_over_a_run_of_a_few_cases(suite):
+    suite.eval(), suite.eval("--case", "bad"), suite.eval()
+    async with tui() as ui:
+        await ui.press("c")
+        await ui.until("#1 → #3")
+        assert "NO VERDICT" not in ui.text
+
+
 async def test_past_runs_open_from_the_history(suite, provider):
     suite.eval()
     provider.answer = lambda request: "wrong"

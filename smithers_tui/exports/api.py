@@ -27,10 +27,10 @@ def export_paths(plan: Plan) -> dict[str, Path]:
 def evaluate_and_export(
     plan: Plan, supervisor: Supervisor, listener: Listener | None = None, *, whole_cost: bool = True
 ) -> SuiteResult:
-    """For the `whole_cost` it waits for judged scorers, which are otherwise added to the stored run later."""
+    """For the `whole_cost`, or for exports, it waits for judged scorers. Else they add to the stored run later."""
     paths = export_paths(plan)
     run, gate = evaluate_plan(plan, supervisor, listener)
-    if whole_cost and wait_for_judges(supervisor):
+    if (whole_cost or paths) and wait_for_judges(supervisor):
         with Store(plan.project.root) as store:
             run = suite_runs.suite_run(store, run.id)
     if paths:

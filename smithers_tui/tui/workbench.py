@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,9 @@ from typing import TYPE_CHECKING, Any
 from smithers_tui.engine.errors import InvalidInput, SmithersError, Stopped
 from smithers_tui.engine.project import Project
 from smithers_tui.engine.runner.supervisor import Supervisor
+from smithers_tui.engine.scoring.live import after_judges
+from smithers_tui.engine.store import suite_runs
+from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
 from smithers_tui.engine.suite import events
 from smithers_tui.engine.suite.execution import Agenda, execute, fresh_agenda
@@ -105,12 +109,22 @@ class Workbench:
                 execute(plan, supervisor, self._hear, agenda(plan) if agenda else fresh_agenda(plan, beside))
             elif gate := evaluate_and_export(plan, supervisor, self._hear, whole_cost=False).baseline:
                 self._post(partial(setattr, self, "gate", gate))
+            after_judges(supervisor, partial(self._post, self._recount))
 
         self.occupy(work, self._failed)
         if self.flags.get("suite") != flags.get("suite"):
             self.view, self.watching = None, False
         self.flags, self.problem, self.round, self.gate, self.starting = lasting(flags), None, None, None, True
         self._changed()
+
+    def _recount(self) -> None:
+        """Judged scorers finish after their run, and add to what it cost."""
+        self.catch_up()
+        if (view := self._live) and not view.live:
+            with suppress(SmithersError), Store(self.project.root, create=False) as store:
+                stored = suite_runs.history(store, view.run.suite)
+                view.spend = next((run.spend for run in stored if run.id == view.run.id), view.spend)
+            self._changed()
 
     def resume(self, flags: Flags, run: SuiteRun) -> None:
         self.run({"suite": run.suite, "cases": flags["cases"], "resume": True, "run_label": run.label})

@@ -145,6 +145,18 @@ def wait_for_judges(supervisor: Supervisor) -> bool:
     return judged
 
 
+def after_judges(supervisor: Supervisor, then: Callable[[], object]) -> None:
+    """If scorers may yet add to a run's cost, has another thread call `then` once they have."""
+
+    def wait() -> None:
+        for session in judged:
+            session.join()
+        then()
+
+    if judged := [session for session in _sessions.get(supervisor, ()) if session.asks_a_judge]:
+        Thread(target=wait, daemon=True).start()
+
+
 def _wait_at_exit(sessions: list[_Session], stop: Event) -> None:
     _wait(sessions, stop)
     spend = reduce(Spend.plus, (session.spend for session in sessions))

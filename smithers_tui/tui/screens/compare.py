@@ -3,12 +3,13 @@
 import shlex
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from smithers_tui.engine.compare.comparison import Change, Comparison, Pair, Side, output_changes
 from smithers_tui.engine.compare.reports import Report
 from smithers_tui.engine.errors import InvalidInput, SmithersError
-from smithers_tui.engine.store import runs, suite_runs
+from smithers_tui.engine.store import results, runs, suite_runs
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import Kind, State, SuiteRun
 from smithers_tui.engine.suite.case_file import line_of_case
@@ -74,15 +75,16 @@ class ComparePage(Page):
         ]
 
     def reload(self) -> None:
-        """Against the pinned baseline; without one, against the run before."""
+        """Against the pinned baseline; without one, against the run before, passing over smaller selections."""
         view, store = self.smithers.bench.view, self.smithers.store
         if view and view.live and self.comparison and self.comparison.new.run.suite == view.run.suite:
             return
         old = None
         if view and not view.live:
             others, pinned = self._others(view.run), suite_runs.baseline(store, view.run.suite)
-            earlier = (run for run in others if run.state == State.FINISHED and (view.store or run.id < view.run.id))
-            old = pinned if pinned and pinned in others else next(earlier, None)
+            earlier = [run for run in others if run.state == State.FINISHED and (view.store or run.id < view.run.id)]
+            covering = (run for run in earlier if _covers(store, run, view))
+            old = pinned if pinned and pinned in others else next(chain(covering, earlier), None)
         if view is None or old is None:
             self._between = None
             self._take(None)
@@ -241,6 +243,10 @@ class ComparePage(Page):
     def _pin(self, others: list[SuiteRun], index: int) -> None:
         suite_runs.set_baseline(self.smithers.store, others[index].suite, others[index].id)
         self.reload()
+
+
+def _covers(store: Store, run: SuiteRun, view: RunView) -> bool:
+    return not run.partial or results.count_rows(store, run.id)[0].total >= len(view.rows)
 
 
 def _compared(store: Store, old: SuiteRun, view: RunView) -> tuple[Comparison, list[Line]]:

@@ -71,9 +71,9 @@ def depth(value: Any) -> int:
     return levels
 
 
-def too_deep(text: str) -> bool:
+def too_deep(text: str, limit: int = limits.DEPTH) -> bool:
     """Of a text known to be valid."""
-    return text.count("{") + text.count("[") > limits.DEPTH and depth(json.loads(text)) > limits.DEPTH
+    return text.count("{") + text.count("[") > limit and depth(json.loads(text)) > limit
 
 
 class Member(NamedTuple):

@@ -4,7 +4,6 @@ import codecs
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,14 @@ from smithers_tui.engine.jsontext import STRICT, dumps
 from smithers_tui.engine.suite.case_file import load_cases
 from smithers_tui.engine.suite.differences import without_bookkeeping
 from smithers_tui.engine.triage.accept import literally
-from smithers_tui.engine.workflow.records import NESTED, RETURN_VALUE, Attempt, AttemptKind, Status, snapshot_of
+from smithers_tui.engine.workflow.records import (
+    RETURN_VALUE,
+    Attempt,
+    AttemptKind,
+    Status,
+    callers,
+    snapshot_of,
+)
 
 
 def case_from(run: RunResult) -> dict[str, Any]:
@@ -24,7 +30,8 @@ def case_from(run: RunResult) -> dict[str, Any]:
             f"{run.run_id} is {run.status}{', from a harness fault' * bool(run.fault)}: it shows no outcome to expect."
         )
     effects = {attempt.call for attempt in run.attempts if attempt.kind == AttemptKind.SIDE_EFFECT}
-    attempts = [attempt for attempt in run.attempts if effects.isdisjoint(_callers(attempt.call))]
+    # A task inside a stubbed one never runs.
+    attempts = [attempt for attempt in run.attempts if effects.isdisjoint(callers(attempt.call))]
     stubs = _results(attempts, AttemptKind.SIDE_EFFECT)
     faults = Counter(a.node for a in attempts if a.call in effects and a.name and a.node not in stubs)
     # One stub answers every call of its task.
@@ -45,12 +52,6 @@ def case_from(run: RunResult) -> dict[str, Any]:
         "expected": {key: value for key, value in expected.items() if value},
     }
     return {key: value for key, value in case.items() if value}
-
-
-def _callers(call: str) -> Iterator[str]:
-    """A task inside a stubbed one never runs."""
-    while call := call.rpartition(NESTED)[0]:
-        yield call
 
 
 def _results(attempts: list[Attempt], kind: AttemptKind) -> dict[str, list[Any]]:

@@ -207,6 +207,12 @@ class Batch:
         del self._deadlines[key]
         return self._jobs.pop(key), self._solo_tries.pop(key, 0)
 
+    def _drop(self, runner: Runner) -> list[tuple[Job, int]]:
+        """Ends a runner, and gives the jobs that it held."""
+        held = [self._release(runner, key) for key in sorted(runner.keys)]
+        self._crew.drop(runner)
+        return held
+
     def _suspect(self, job: Job, tries: int, *, resume: bool) -> None:
         # Starting over would repeat a real side effect.
         if tries < MAX_SOLO_TRIES and (resume or not self._settings.allow_side_effects):
@@ -234,8 +240,7 @@ class Batch:
         if runner.closed and runner.keys:
             remedy = "Look for os._exit, a crash in native code, or too much memory, in the task that was running."
             fault = Fault("RUNNER_DIED", f"the process that ran this case {runner.cause_of_death()}", remedy)
-        held = [self._release(runner, key) for key in sorted(runner.keys)]
-        self._crew.drop(runner)
+        held = self._drop(runner)
         for job, tries in held:
             # What an earlier case left behind can also hang or kill a runner, so only a lone first case is sure.
             if len(held) == 1 and (tries or runner.served == 1):
@@ -246,10 +251,8 @@ class Batch:
 
     def _start_over(self, runner: Runner) -> None:
         """After the loss of a cluster's worker. Only a job that loses a second one is suspected of causing it."""
-        held = [self._release(runner, key) for key in sorted(runner.keys)]
-        self._crew.drop(runner)
         fresh = []
-        for job, tries in held:
+        for job, tries in self._drop(runner):
             if tries >= MAX_SOLO_TRIES:
                 remedy = "Look in the workers' logs for why they ended, such as too much memory."
                 self._abandon(job, Fault("WORKER_LOST", "every worker that ran this case was lost", remedy))

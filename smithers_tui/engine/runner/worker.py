@@ -57,7 +57,7 @@ def main(descriptor: int) -> None:
     channel.set_inheritable(False)
     channel.sendall(PID.pack(os.getpid()))
     capture_printing()
-    gc.set_threshold(20_000)
+    gc.set_threshold(50_000)
     request = _first_message(channel)
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)

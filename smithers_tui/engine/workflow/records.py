@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -17,6 +17,12 @@ Snapshot = dict[str, list[dict[str, Any]]]
 RETURN_VALUE = "output"
 # Joins the key of a call to that of the task that made it.
 NESTED = "\x1f"
+
+
+def callers(call: str) -> Iterator[str]:
+    """The keys of the tasks that this call lies inside, the nearest first."""
+    while call := call.rpartition(NESTED)[0]:
+        yield call
 
 
 def now_ms() -> int:

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from smithers_tui.engine.errors import HarnessFault
 from smithers_tui.engine.secrets import unmask_json
-from smithers_tui.engine.workflow.records import NESTED, Attempt, AttemptState
+from smithers_tui.engine.workflow.records import NESTED, Attempt, AttemptState, callers
 
 SETTLE_SECONDS = 1.0
 
@@ -20,8 +20,8 @@ class Replay:
             self._calls[attempt.call].append(attempt._replace(result_json=result))
         self._nested: dict[str, list[Attempt]] = defaultdict(list)
         for call, attempts in self._calls.items():
-            while call := call.rpartition(NESTED)[0]:
-                self._nested[call] += attempts
+            for caller in callers(call):
+                self._nested[caller] += attempts
         self.iterations = {(attempt.node, attempt.iteration) for attempt in recorded}
         self._owed = _must_recur(recorded)
         self._caught_up = asyncio.Event()

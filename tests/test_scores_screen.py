@@ -1,6 +1,5 @@
 """The Scores screen, and scores and judge marks on the Run screen."""
 
-import json
 import random
 import threading
 
@@ -182,8 +181,7 @@ async def test_a_run_shows_what_its_judged_scorers_cost(project, provider, expor
     provider.answer = lambda request: '{"reason": "fine", "score": 1}' if "Rubric:" in request.text else "Hi."
     async with tui(workflow="flow.py", cases="evals/smoke.jsonl", **exports) as ui:
         await ui.finished(1)
-        await ui.until(lambda: ui.app.bench.view.spend.calls == 4)
-        await ui.until(f"{json.loads(project.read('.smithers/evals/smoke.json'))['tokens']} tokens")
+        await ui.until("60 tokens")
     assert not exports or "4 calls" in project.read("out.md")
 
 

@@ -40,6 +40,7 @@ class Paged(Sequence[T]):
     def __init__(self, read: Callable[[int], list[T]], length: int, keep: int | None = None) -> None:
         self._page = lru_cache(keep)(read)
         self._indexes = range(length)
+        self._pages = len(self._indexes[::PAGE])
 
     def __len__(self) -> int:
         return len(self._indexes)
@@ -51,7 +52,11 @@ class Paged(Sequence[T]):
         return self._page(number)[offset]
 
     def __iter__(self) -> Iterator[T]:
-        return chain.from_iterable(map(self._page, range(len(self._indexes[::PAGE]))))
+        return chain.from_iterable(map(self._page, range(self._pages)))
+
+    @property
+    def all_read(self) -> bool:
+        return self._page.cache_info().currsize == self._pages
 
 
 def spooled(items: Iterable[T], make: Callable[[Any], T]) -> Sequence[T]:

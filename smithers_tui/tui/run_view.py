@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from operator import attrgetter
 
-from smithers_tui.engine.sequences import PAGE
+from smithers_tui.engine.sequences import PAGE, Paged
 from smithers_tui.engine.store import results
 from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import State, SuiteRun
@@ -49,6 +49,11 @@ class RunView:
         for start in range(0, len(self.rows), READ_AHEAD):
             await asyncio.sleep(0.004)
             list(self.rows[start : start + READ_AHEAD : PAGE])
+
+    @property
+    def rows_at_hand(self) -> Sequence[Row]:
+        """All of them if that takes no query, so that any thread may ask; else none."""
+        return () if isinstance(self.rows, Paged) and not self.rows.all_read else self.rows
 
     def follow_on(self, before: "RunView") -> None:
         if before.store is None and before.run.suite == self.run.suite and before.run.id != self.run.id:

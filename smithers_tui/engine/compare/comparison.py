@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -47,8 +48,11 @@ COMPARABLE = frozenset(_BY_VERDICTS.values())
 
 
 class Side(NamedTuple):
+    """`known` are the run's rows, if they have been read already."""
+
     store: Store
     run: SuiteRun
+    known: Sequence[Row] = ()
 
     @property
     def name(self) -> str:
@@ -56,7 +60,7 @@ class Side(NamedTuple):
 
     @property
     def rows(self) -> list[Row]:
-        return results.rows(self.store, self.run.id)
+        return list(self.known) or results.rows(self.store, self.run.id)
 
     def result(self, row: Row | None) -> CaseResult | None:
         return results.case_result(self.store, self.run.id, row.position) if row else None

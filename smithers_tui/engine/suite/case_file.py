@@ -32,6 +32,7 @@ from smithers_tui.engine.suite.differences import output_names
 from smithers_tui.engine.suite.slugs import slug
 
 SUFFIXES = (".jsonl", ".ndjson", ".json")
+OUTPUT = "output"
 MAX_PROBLEMS_SHOWN = 50
 REMEMBERED_FILES = 8
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)?")
@@ -59,14 +60,22 @@ class Entry(NamedTuple):
     scripted: tuple[tuple[str, str], ...]
     numbered: bool
 
+    @property
+    def names(self) -> tuple[tuple[str, str], ...]:
+        """The outputs and tasks that it names, each after its key."""
+        return (*((OUTPUT, name) for name in self.outputs), *self.scripted)
+
     def parse(self) -> Case:
         return parse_case(json.loads(self.source))
 
 
 class CaseFile(NamedTuple):
+    """`names` are those of all its entries."""
+
     path: Path
     digest: str
     entries: Sequence[Entry]
+    names: set[tuple[str, str]]
 
 
 _latest: dict[Path, CaseFile] = {}
@@ -83,10 +92,10 @@ def load_cases(path: Path, shown: str) -> CaseFile:
     """The last reading of each file is remembered, so that only cases whose text has changed are checked again."""
     data = read_bytes(path, shown, limits.CASE_FILE_BYTES)
     with _locks[path]:
-        cases = _latest.get(path)
-        if cases is None or cases.digest != digest(data):
+        cases, now = _latest.get(path), digest(data)
+        if cases is None or cases.digest != now:
             known = {entry.source: entry for entry in cases.entries} if cases else {}
-            cases = CaseFile(path, digest(data), _entries(decode(data, shown), shown, known))
+            cases = CaseFile(path, now, *_entries(decode(data, shown), shown, known))
         _latest.pop(path, None)
         _latest[path] = cases
         for oldest in list(_latest)[:-REMEMBERED_FILES]:
@@ -94,9 +103,15 @@ def load_cases(path: Path, shown: str) -> CaseFile:
         return cases
 
 
-def _entries(text: str, shown: str, known: Mapping[str, Entry]) -> Sequence[Entry]:
+def _entries(text: str, shown: str, known: Mapping[str, Entry]) -> tuple[Sequence[Entry], set[tuple[str, str]]]:
+    names: set[tuple[str, str]] = set()
+
+    def noted(entry: Entry) -> Entry:
+        names.update(entry.names)
+        return entry
+
     try:
-        return spooled(_checked(text, shown, known), Entry._make)
+        return spooled(map(noted, _checked(text, shown, known)), Entry._make), names
     except OSError as error:
         raise StorageError(
             f"Cannot keep the cases of {shown} in a temporary file: {error.strerror}. "

@@ -10,7 +10,8 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import SuiteRun
 from smithers_tui.engine.suite.report import result_chunks
 
-STEP_RESULTS = 32
+FROM_CASES = 20
+STEP_RESULTS = 20
 STEP_SECONDS = 0.002
 IN_MEMORY_BYTES = 1 << 20
 
@@ -23,6 +24,8 @@ class Draft:
         self._run = run
         self._file = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
         self._next = 0
+        if run.tally.total < FROM_CASES:
+            self.close()
 
     def advance(self) -> bool:
         """A moment's work. Whether there was any."""

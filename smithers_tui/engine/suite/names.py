@@ -3,25 +3,21 @@
 from smithers_tui.engine.errors import InvalidInput
 from smithers_tui.engine.project import SETTINGS_FILE, Project
 from smithers_tui.engine.spelling import did_you_mean, near_miss
-from smithers_tui.engine.suite.case_file import CaseFile, invalid_cases, line_of_key
+from smithers_tui.engine.suite.case_file import OUTPUT, CaseFile, invalid_cases, line_of_key
 from smithers_tui.engine.suite.options import Options
 from smithers_tui.engine.workflow.info import WorkflowInfo
 from smithers_tui.engine.workflow.records import RETURN_VALUE
-
-OUTPUT = "output"
 
 
 def check_names(cases: CaseFile, options: Options, info: WorkflowInfo, project: Project) -> None:
     for name in options.stubs:
         if problem := _problem("stubs", name, info):
             raise InvalidInput(f"{SETTINGS_FILE}: {problem}")
-    used = {(OUTPUT, name) for entry in cases.entries for name in entry.outputs}
-    used.update(use for entry in cases.entries for use in entry.scripted)
-    wrong = {use: problem for use in used if (problem := _problem(*use, info))}
+    wrong = {use: problem for use in cases.names if (problem := _problem(*use, info))}
     problems = [
         (line_of_key(entry.source, entry.line, use[1]), wrong[use])
         for entry in (cases.entries if wrong else ())
-        for use in (*((OUTPUT, name) for name in entry.outputs), *entry.scripted)
+        for use in entry.names
         if use in wrong
     ]
     if problems:

@@ -260,10 +260,10 @@ def _select(entries: Sequence[Entry], options: Options, store: Store, earlier: P
         raise InvalidInput("--only-failed goes by this machine's verdicts, so shards would not agree. Leave out one.")
     positions = list(range(len(entries)))
     if options.case:
-        wanted, ids = {slug(name, 40) for name in options.case}, {entry.id for entry in entries}
-        for name in sorted(wanted - ids):
+        wanted, ids = {slug(name, 40) for name in options.case}, [entry.id for entry in entries]
+        for name in sorted(wanted.difference(ids)):
             raise InvalidInput(f'--case: there is no case "{name}".{did_you_mean(name, ids)}')
-        positions = [position for position in positions if entries[position].id in wanted]
+        positions = [position for position in positions if ids[position] in wanted]
     if options.tag:
         tags = {tag for entry in entries for tag in entry.tags}
         for name in sorted(set(options.tag) - tags):

@@ -251,7 +251,7 @@ def _covers(store: Store, run: SuiteRun, view: RunView) -> bool:
 
 def _compared(store: Store, old: SuiteRun, view: RunView) -> tuple[Comparison, list[Line]]:
     """With its summary, which is what reads both runs."""
-    comparison = Comparison(Side(store, old), Side(view.store or store, view.run))
+    comparison = Comparison(Side(store, old), Side(view.store or store, view.run, view.rows_at_hand))
     return comparison, between_lines(comparison)
 
 

@@ -4,7 +4,7 @@
 
 Each case is three chained model calls and one assertion. A run counts only if every case passes and the provider
 answered exactly three requests for each. Peers are installed under the cache folder on first use; promptfoo needs
-Node.js 22.22 or later on PATH.
+Node.js 22.22 or later on PATH. A star marks a run during which the host of a virtual machine took over 2% of its time.
 """
 
 import argparse
@@ -21,8 +21,8 @@ from peers.provider import Provider, serving
 from peers.tools import MODEL, TOOLS, Job, Tool
 
 CALLS = 3
-MAX_RUNS = 5
-REPEAT_SECONDS = 15
+MAX_RUNS = 15
+MAX_STOLEN = 0.02
 
 
 class Column(NamedTuple):
@@ -42,13 +42,14 @@ class Column(NamedTuple):
 COLUMNS = {"one": Column(1, 1), "many": Column(1000, 32), "slow": Column(500, 64, 0.2)}
 
 
-def run_once(tool: Tool, column: Column, provider: Provider, cache: Path, home: str) -> Measured:
+def run_once(tool: Tool, column: Column, provider: Provider, cache: Path, homes: Path) -> Measured:
     """The tool gets none of our environment, so it has no key or address but the provider's."""
+    (home := homes / str(list(TOOLS.values()).index(tool))).mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         command, variables = tool.prepare(Job(cache, Path(folder), provider.url, column.cases, column.at_once))
         environment = {
             "PATH": os.environ["PATH"],
-            "HOME": home,
+            "HOME": str(home),
             "LANG": "C.UTF-8",
             "DO_NOT_TRACK": "1",
             "BENCH_MODEL": MODEL,
@@ -58,50 +59,53 @@ def run_once(tool: Tool, column: Column, provider: Provider, cache: Path, home: 
         provider.counts()
         measured = measure(list(map(str, command)), Path(folder), environment | variables)
     if (answered := provider.counts().answered) != column.cases * CALLS:
-        raise RuntimeError(f"it made {answered} requests, not {column.cases * CALLS}")
+        raise RuntimeError(f"{tool.title.format('')} made {answered} requests, not {column.cases * CALLS}")
     return measured
 
 
-def cell(tool: Tool, column: Column, cache: Path, home: str) -> str:
-    """The median of up to `MAX_RUNS`: no more are begun once they have taken `REPEAT_SECONDS`."""
-    runs: list[Measured] = []
+def cells(tools: list[Tool], column: Column, cache: Path, homes: Path, seconds: float) -> list[str]:
+    """The tools take turns, so that each meets the same machine. One stops when its runs have taken `seconds`."""
+    runs: dict[Tool, list[Measured]] = {tool: [] for tool in tools}
     with serving(column.latency) as provider:
-        while len(runs) < MAX_RUNS and sum(run.seconds for run in runs) < REPEAT_SECONDS:
-            runs.append(run_once(tool, column, provider, cache, home))
-    seconds, megabytes = (statistics.median(values) for values in zip(*runs, strict=True))
+        for _ in range(MAX_RUNS):
+            for tool in (tool for tool in tools if sum(run.seconds for run in runs[tool]) < seconds):
+                runs[tool].append(run_once(tool, column, provider, cache, homes))
+    print(column.title, file=sys.stderr)
+    return [cell(tool, runs[tool], column) for tool in tools]
+
+
+def cell(tool: Tool, runs: list[Measured], column: Column) -> str:
+    """The median of the undisturbed runs; if there are none, of all, with a star."""
+    times = (f"{run.seconds:.2f}{'*' * (run.stolen > MAX_STOLEN)}" for run in runs)
+    print(f"  {tool.title.format('')}: {' '.join(times)}", file=sys.stderr)
+    calm = [run for run in runs if run.stolen <= MAX_STOLEN]
+    seconds, megabytes, _ = (statistics.median(values) for values in zip(*(calm or runs), strict=True))
     memory = f", {megabytes:.0f} MB" if column.cases > 1 else ""
-    print(f"  {column.title}: {' '.join(f'{run.seconds:.2f}' for run in runs)} s{memory}", file=sys.stderr)
-    return f"{seconds:.{2 if seconds < 10 else 1}f} s{memory}"
+    return f"{seconds:.{2 if seconds < 10 else 1}f} s{'' if calm else '*'}{memory}"
 
 
-def row(tool: Tool, columns: list[Column], cache: Path) -> list[str]:
-    title = tool.title.format(tool.install(cache))
-    print(title, file=sys.stderr)
-    with tempfile.TemporaryDirectory() as home:
-        try:
-            # Untimed: it compiles bytecode, and sets up whatever the tool keeps in its home folder.
-            with serving() as provider:
-                run_once(tool, COLUMNS["one"], provider, cache, home)
-            return [title, *(cell(tool, column, cache, home) for column in columns)]
-        except RuntimeError as error:
-            print(f"  Failed: {error}", file=sys.stderr)
-            return [title, *["failed"] * len(columns)]
-
-
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cache", type=Path, required=True, help="where the peers are installed")
     parser.add_argument("--tools", nargs="+", choices=TOOLS, default=list(TOOLS))
     parser.add_argument("--columns", nargs="+", choices=COLUMNS, default=list(COLUMNS))
     parser.add_argument("--max-cases", type=int, default=sys.maxsize, help="for a quick check that everything runs")
+    parser.add_argument("--seconds", type=float, default=30, help="how long to repeat each tool on each column")
     given = parser.parse_args()
     columns = [COLUMNS[name]._replace(cases=min(COLUMNS[name].cases, given.max_cases)) for name in given.columns]
-    rows = [row(TOOLS[name], columns, given.cache.resolve()) for name in given.tools]
-    for cells in (["", *(column.title for column in columns)], ["---"] * (len(columns) + 1), *rows):
-        print(f"| {' | '.join(cells)} |")
+    tools, cache = [TOOLS[name] for name in given.tools], given.cache.resolve()
+    titles = [tool.title.format(tool.install(cache)) for tool in tools]
+    with tempfile.TemporaryDirectory() as homes:
+        # Untimed: it compiles bytecode, and sets up whatever a tool keeps in its home folder.
+        with serving() as provider:
+            for tool in tools:
+                run_once(tool, COLUMNS["one"], provider, cache, Path(homes))
+        found = [cells(tools, column, cache, Path(homes), given.seconds) for column in columns]
+    head = ["", *(column.title for column in columns)]
+    for row in (head, ["---"] * len(head), *zip(titles, *found, strict=True)):
+        print(f"| {' | '.join(row)} |")
     print(f"\n{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}.")
-    return any("failed" in cells for cells in rows)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

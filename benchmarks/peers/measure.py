@@ -1,5 +1,6 @@
 """Times a command from start to exit, and finds the peak memory of all its processes together."""
 
+import os
 import subprocess
 import threading
 import time
@@ -15,8 +16,11 @@ SAMPLING_SHARE = 0.03
 
 
 class Measured(NamedTuple):
+    """`stolen` is the share of the cores' time that a virtual machine's host gave to others."""
+
     seconds: float
     megabytes: float
+    stolen: float
 
 
 def measure(command: list[str], folder: Path, environment: dict[str, str]) -> Measured:
@@ -33,7 +37,7 @@ def measure(command: list[str], folder: Path, environment: dict[str, str]) -> Me
             cost = time.thread_time() - cost
 
     with log.open("w") as output:
-        began = time.perf_counter()
+        stolen, began = psutil.cpu_times().steal, time.perf_counter()
         with subprocess.Popen(
             command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
         ) as process:
@@ -44,4 +48,4 @@ def measure(command: list[str], folder: Path, environment: dict[str, str]) -> Me
     sampler.join()
     if process.returncode:
         raise RuntimeError(f"it exited {process.returncode}:\n{log.read_text()[-2000:]}")
-    return Measured(seconds, peak / 1e6)
+    return Measured(seconds, peak / 1e6, (psutil.cpu_times().steal - stolen) / seconds / os.cpu_count())

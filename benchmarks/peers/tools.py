@@ -76,8 +76,8 @@ def _inspect(job: Job) -> tuple[list[object], dict[str, str]]:
     return [job.cache / "inspect/bin/python", "-P", HERE / "inspect_flow.py", job.cases, job.at_once], {}
 
 
-def _bare(job: Job) -> tuple[list[object], dict[str, str]]:
-    return [sys.executable, "-P", HERE / "bare_flow.py", job.cases, job.at_once], {}
+def _script(name: str, job: Job) -> tuple[list[object], dict[str, str]]:
+    return [sys.executable, "-P", HERE / name, job.cases, job.at_once], {}
 
 
 def _promptfoo(job: Job) -> tuple[list[object], dict[str, str]]:
@@ -101,7 +101,8 @@ def _ours(package: str, _: Path) -> str:
 _install_pydantic = partial(_pip, "pydantic", ["pydantic-evals", "pydantic-ai-slim[openai]"])
 TOOLS = {
     "direct": Tool("smithers-tui {}, direct", partial(_ours, "smithers-tui"), partial(_smithers, direct=True)),
-    "bare": Tool("No tool: aiohttp {} alone", partial(_ours, "aiohttp"), _bare),
+    "bare": Tool("No tool: aiohttp {} alone", partial(_ours, "aiohttp"), partial(_script, "bare_flow.py")),
+    "stack": Tool("No tool: with pydantic, Jinja and SQLite", lambda _: "", partial(_script, "stack_flow.py")),
     "litellm": Tool("smithers-tui through litellm {}", partial(_ours, "litellm"), partial(_smithers, direct=False)),
     "pydantic-openai": Tool(
         "pydantic-evals {} on the bare openai client", _install_pydantic, partial(_pydantic, client="openai")

@@ -1,7 +1,9 @@
 """A gateway in this process, with a scripted server behind it."""
 
+import socket
 import sys
 
+import pycurl
 import pytest
 import pytest_asyncio
 from provider import Provider
@@ -23,6 +25,19 @@ def _only_loopback(event, arguments):
 
 
 sys.addaudithook(_only_loopback)
+
+
+class _WatchedCurl(pycurl.Curl):
+    """libcurl's sockets raise no audit event of their own."""
+
+    def __init__(self):
+        super().__init__()
+        self.setopt(pycurl.OPENSOCKETFUNCTION, _open_socket)
+
+
+def _open_socket(_purpose, address):
+    _only_loopback("socket.connect", (None, address.addr))
+    return socket.socket(address.family, address.socktype, address.protocol)
 
 
 class Caller:
@@ -69,6 +84,7 @@ def server(monkeypatch):
     server.contacts = []
     _watching.append(server)
     redirect_all(monkeypatch, server)
+    monkeypatch.setattr(pycurl, "Curl", _WatchedCurl)
     monkeypatch.setattr(health, "BACKOFF_SECONDS", (0, 0, 0, 0))
     yield server
     server.close()

@@ -12,7 +12,8 @@ from provider import Response
 from pydantic import BaseModel
 from wire_formats import FORMATS, key_of
 
-from smithers_tui.engine.agents import gateway, sending
+from smithers_tui.engine import limits
+from smithers_tui.engine.agents import gateway
 from smithers_tui.engine.agents.conversation import Output
 from smithers_tui.engine.agents.endpoints import Endpoint
 from smithers_tui.engine.agents.prices import price_of
@@ -22,7 +23,7 @@ from smithers_tui.engine.suite.judge import HINTS
 pytestmark = [pytest.mark.asyncio(loop_scope="module"), pytest.mark.filterwarnings("ignore")]
 server = calling.server
 caller = calling.callers(*FORMATS)
-# For what happens beneath the wire format: aiohttp, the openai SDK, and litellm's own client.
+# For what happens beneath the wire format: libcurl, the openai SDK, and litellm's own client.
 client = calling.callers("direct", "openai", "anthropic")
 
 
@@ -95,11 +96,11 @@ async def test_other_faults_get_five_requests_and_no_more(caller):
 async def test_a_broken_exchange_is_named_and_litellm_adds_no_tries(client, monkeypatch):
     monkeypatch.setattr(calling.health, "BACKOFF_SECONDS", (0,))
     for answer, code in (
+        (Response(status=0), "CONNECTION_RESET"),
         (Response("<html>Bad gateway</html>", 502), "PROVIDER_DOWN"),
         (Response(status=408), "PROVIDER_DOWN"),
         (Response(status=409), "PROVIDER_DOWN"),
         (Response("<html>Plain HTTP on a TLS port</html>", 400), "BAD_REPLY"),
-        (Response(status=0), "CONNECTION_RESET"),
         (Response('{"half', headers={"content-length": 99, "connection": "close"}), "CONNECTION_RESET"),
         (Response("<html>Sign in</html>", headers={"content-type": "text/html"}), "BAD_REPLY"),
         (Response(status=204), "BAD_REPLY"),
@@ -111,7 +112,7 @@ async def test_a_broken_exchange_is_named_and_litellm_adds_no_tries(client, monk
 
 
 async def test_a_reply_past_the_limit_is_refused_however_it_is_packed(client, server, monkeypatch):
-    monkeypatch.setattr(sending, "VALUE_BYTES", 1_000_000)
+    monkeypatch.setattr(limits, "VALUE_BYTES", 1_000_000)
     packed = {"content-encoding": "gzip"}
     server.script(Response(gzip.compress(json.dumps(client.wire.text("a" * 900_000).body).encode()), headers=packed))
     assert len((await client.ask()).reply) == 900_000

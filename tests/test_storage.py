@@ -16,7 +16,8 @@ from conftest import Exited
 from tui_support import tui
 
 from smithers_tui import SmithersError, run_suite
-from smithers_tui.engine.store.database import store_path
+from smithers_tui.engine.store import schema
+from smithers_tui.engine.store.database import Store, store_path
 
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 EVAL = ("eval", "flow.py", "--cases", "evals/smoke.jsonl")
@@ -130,6 +131,19 @@ def test_a_store_that_cannot_be_used_is_named_and_left_alone(project, damage, wo
     with pytest.raises(SmithersError, match=words):
         asyncio.run(run_suite("flow.py", cases="evals/smoke.jsonl"))
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("known", range(1, len(schema.FILES)))
+def test_an_older_store_is_upgraded_to_the_schema_of_a_new_one(tmp_path, monkeypatch, known):
+    def opened(name):
+        with Store(tmp_path / name) as store:
+            tables = store.execute("select name, sql from sqlite_master where sql not null order by 1").fetchall()
+            return tables, store.execute("select migration_set, name from _sqlite_migrations").fetchall()
+
+    with monkeypatch.context() as older:
+        older.setattr(schema, "FILES", schema.FILES[:known])
+        assert len(opened("old")[1]) == known
+    assert opened("old") == opened("new")
 
 
 def test_a_store_with_one_damaged_page_is_not_pruned(project):

@@ -7,7 +7,7 @@ is watched instead, and judged by the same rules as the direct send's.
 import asyncio
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import AsyncIterable, Iterable
 from contextlib import aclosing, suppress
 from contextvars import ContextVar
 from copy import deepcopy
@@ -19,11 +19,11 @@ from smithers_tui.engine.agents.endpoints import PROVIDERS, Endpoint
 from smithers_tui.engine.agents.reading import check_ending, native_ending
 from smithers_tui.engine.agents.sending import (
     CONNECT_SECONDS,
+    Body,
     SendError,
     Sent,
     connection_error,
     read_body,
-    receive,
     timeout_error,
 )
 from smithers_tui.engine.errors import InvalidInput
@@ -70,6 +70,14 @@ class _Tokenizer:
 vars(litellm.main).setdefault("encoding", _Tokenizer())
 
 
+async def _receive(chunks: AsyncIterable[bytes]) -> bytes:
+    body = Body()
+    async for chunk in chunks:
+        if not body.take(chunk):
+            break
+    return body.whole()
+
+
 class _Wire:
     """The HTTP side of one call. After a failure it sends nothing more, so litellm cannot retry on its own."""
 
@@ -89,7 +97,7 @@ class _Wire:
             response = await _httpx_send(client, request, **{**options, "follow_redirects": False, "stream": True})
             async with aclosing(response):
                 # httpx has no public way to limit a body and still keep it.
-                response._content = await receive(response.aiter_bytes())
+                response._content = await _receive(response.aiter_bytes())
             self.ending = native_ending(read_body(response.status_code, response.headers, response.content))
         except SendError as error:
             self.failure = error

@@ -4,13 +4,12 @@ A failure is named from its status and from the typed fields of its body, never 
 """
 
 import json
-from collections.abc import AsyncIterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from smithers_tui.engine.limits import VALUE_BYTES, megabytes
+from smithers_tui.engine import limits
 from smithers_tui.engine.workflow.faults import fault_of
 
 CONNECT_SECONDS = 4.0
@@ -82,13 +81,22 @@ def timeout_error(timeout: float) -> SendError:
     return SendError("PROVIDER_TIMEOUT", f"no reply within {timeout:g} s")
 
 
-async def receive(chunks: AsyncIterable[bytes]) -> bytes:
-    body = bytearray()
-    async for chunk in chunks:
-        body += chunk
-        if len(body) > VALUE_BYTES:
-            raise SendError("REPLY_TOO_LARGE", f"the reply is over {megabytes(VALUE_BYTES)}")
-    return bytes(body)
+class Body(bytearray):
+    """A reply as it arrives."""
+
+    @property
+    def overflows(self) -> bool:
+        return len(self) > limits.VALUE_BYTES
+
+    def take(self, chunk: bytes) -> bool:
+        """Whether there is room for more."""
+        self.extend(chunk)
+        return not self.overflows
+
+    def whole(self) -> bytes:
+        if self.overflows:
+            raise SendError("REPLY_TOO_LARGE", f"the reply is over {limits.megabytes(limits.VALUE_BYTES)}")
+        return bytes(self)
 
 
 def read_body(status: int, headers: Mapping[str, str], body: bytes) -> Any:
@@ -148,6 +156,8 @@ def at(value: Any, *path: str | int) -> Any:
 
 def _retry_after(headers: Mapping[str, str], in_body: str) -> float | None:
     """Seconds to wait, from milliseconds, seconds, Google's "2s" or a date."""
+    from email.utils import parsedate_to_datetime
+
     with suppress(KeyError, ValueError):
         return max(0.0, float(headers["retry-after-ms"]) / 1000)
     delay = headers.get("retry-after") or in_body

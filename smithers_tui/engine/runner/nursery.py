@@ -26,7 +26,8 @@ _early: list[Launched] = []
 
 def start_early() -> None:
     """Only before any thread or other work. The next `Nursery` takes it over; if none does, it ends with its owner."""
-    _early.append(Launched(serve, fork=True))
+    # System libraries on macOS are not safe to load in a fork.
+    _early.append(Launched(serve, fork=sys.platform == "linux"))
 
 
 class Nursery:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from peers.measure import Measured, measure
 from peers.provider import Provider, serving
-from peers.tools import MODEL, TOOLS, Job, Tool
+from peers.tools import MODEL, TOOLS, Job
 
 CALLS = 3
 MAX_RUNS = 15
@@ -42,11 +42,11 @@ class Column(NamedTuple):
 COLUMNS = {"one": Column(1, 1), "many": Column(1000, 32), "slow": Column(500, 64, 0.2)}
 
 
-def run_once(tool: Tool, column: Column, provider: Provider, cache: Path, homes: Path) -> Measured:
+def run_once(name: str, column: Column, provider: Provider, cache: Path, homes: Path) -> Measured:
     """The tool gets none of our environment, so it has no key or address but the provider's."""
-    (home := homes / str(list(TOOLS.values()).index(tool))).mkdir(exist_ok=True)
+    (home := homes / name).mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
-        command, variables = tool.prepare(Job(cache, Path(folder), provider.url, column.cases, column.at_once))
+        command, variables = TOOLS[name].prepare(Job(cache, Path(folder), provider.url, column.cases, column.at_once))
         environment = {
             "PATH": os.environ["PATH"],
             "HOME": str(home),
@@ -59,13 +59,13 @@ def run_once(tool: Tool, column: Column, provider: Provider, cache: Path, homes:
         provider.counts()
         measured = measure(list(map(str, command)), Path(folder), environment | variables)
     if (answered := provider.counts().answered) != column.cases * CALLS:
-        raise RuntimeError(f"{tool.title.format('')} made {answered} requests, not {column.cases * CALLS}")
+        raise RuntimeError(f"{name} made {answered} requests, not {column.cases * CALLS}")
     return measured
 
 
-def cells(tools: list[Tool], column: Column, cache: Path, homes: Path, seconds: float) -> list[str]:
+def cells(tools: list[str], column: Column, cache: Path, homes: Path, seconds: float) -> list[str]:
     """The tools take turns, so that each meets the same machine. One stops when its runs have taken `seconds`."""
-    runs: dict[Tool, list[Measured]] = {tool: [] for tool in tools}
+    runs: dict[str, list[Measured]] = {tool: [] for tool in tools}
     with serving(column.latency) as provider:
         for _ in range(MAX_RUNS):
             for tool in (tool for tool in tools if sum(run.seconds for run in runs[tool]) < seconds):
@@ -74,10 +74,10 @@ def cells(tools: list[Tool], column: Column, cache: Path, homes: Path, seconds: 
     return [cell(tool, runs[tool], column) for tool in tools]
 
 
-def cell(tool: Tool, runs: list[Measured], column: Column) -> str:
+def cell(name: str, runs: list[Measured], column: Column) -> str:
     """The median of the undisturbed runs; if there are none, of all, with a star."""
     times = (f"{run.seconds:.2f}{'*' * (run.stolen > MAX_STOLEN)}" for run in runs)
-    print(f"  {tool.title.format('')}: {' '.join(times)}", file=sys.stderr)
+    print(f"  {name}: {' '.join(times)}", file=sys.stderr)
     calm = [run for run in runs if run.stolen <= MAX_STOLEN]
     seconds, megabytes, _ = (statistics.median(values) for values in zip(*(calm or runs), strict=True))
     memory = f", {megabytes:.0f} MB" if column.cases > 1 else ""
@@ -93,8 +93,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30, help="how long to repeat each tool on each column")
     given = parser.parse_args()
     columns = [COLUMNS[name]._replace(cases=min(COLUMNS[name].cases, given.max_cases)) for name in given.columns]
-    tools, cache = [TOOLS[name] for name in given.tools], given.cache.resolve()
-    titles = [tool.title.format(tool.install(cache)) for tool in tools]
+    tools, cache = given.tools, given.cache.resolve()
+    titles = [TOOLS[name].title.format(TOOLS[name].install(cache)) for name in tools]
     with tempfile.TemporaryDirectory() as homes:
         # Untimed: it compiles bytecode, and sets up whatever a tool keeps in its home folder.
         with serving() as provider:

@@ -52,17 +52,17 @@ class Case(Strict):
 
     id: str | int | float | None = None
     name: str | int | float | None = None
-    input: dict[str, Any] = {}
+    input: dict[str, Any] = Field(default_factory=dict)
     expected: Expected = Field(default_factory=Expected)
     judge: Rubric | None = None
-    metadata: dict[str, Any] = {}
-    annotations: dict[str, str | int | float | bool | None] = {}
-    tags: list[Name] = []
-    approvals: dict[str, Approval | Annotated[list[Approval], Field(min_length=1)]] = {}
-    events: dict[str, Any] = {}
+    metadata: dict[str, Any] = Field(default_factory=dict)
+    annotations: dict[str, str | int | float | bool | None] = Field(default_factory=dict)
+    tags: list[Name] = Field(default_factory=list)
+    approvals: dict[str, Approval | Annotated[list[Approval], Field(min_length=1)]] = Field(default_factory=dict)
+    events: dict[str, Any] = Field(default_factory=dict)
     timers: Literal["skip"] | None = None
-    stubs: dict[str, Any] = {}
-    faults: dict[str, Annotated[int, Field(ge=0)]] = {}
+    stubs: dict[str, Any] = Field(default_factory=dict)
+    faults: dict[str, Annotated[int, Field(ge=0)]] = Field(default_factory=dict)
     cancel_at: Name | None = Field(default=None, alias="cancelAt")
 
     @property

@@ -6,7 +6,7 @@ _RUN_WORKFLOWS = ("eval", "up", "approve", "deny", "signal", "score", "optimize"
 
 
 def main() -> None:
-    if sys.argv[1:] and sys.argv[1] in _RUN_WORKFLOWS and sys.stdin and sys.stdout and sys.stderr:
+    if sys.argv[1:] and sys.argv[1] in _RUN_WORKFLOWS:
         from smithers_tui.engine.runner.nursery import start_early
 
         start_early()

@@ -71,9 +71,14 @@ def depth(value: Any) -> int:
     return levels
 
 
-def too_deep(text: str, limit: int = limits.DEPTH) -> bool:
+def brackets(text: str) -> int:
+    """No JSON text is nested more deeply than this, and counting is quicker than measuring."""
+    return text.count("{") + text.count("[")
+
+
+def too_deep(text: str) -> bool:
     """Of a text known to be valid."""
-    return text.count("{") + text.count("[") > limit and depth(json.loads(text)) > limit
+    return brackets(text) > limits.DEPTH and depth(json.loads(text)) > limits.DEPTH
 
 
 class Member(NamedTuple):

@@ -9,14 +9,13 @@ from pydantic import AliasGenerator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic.alias_generators import to_camel
 
 from smithers_tui.engine import limits
-from smithers_tui.engine.jsontext import depth, too_deep
+from smithers_tui.engine.jsontext import brackets, depth
 from smithers_tui.engine.suite.differences import path_text
 
 # The last is the year 9000 in milliseconds.
 Whole = Annotated[int, Field(ge=0, le=222_000_000_000_000)]
 Amount = Annotated[float, Field(ge=0, le=1e15)]
 _MAX_DEPTH = 3 * limits.DEPTH
-_TOO_DEEP = "it is nested too deeply"
 
 
 class _Shape(BaseModel):
@@ -103,13 +102,13 @@ class _Head(_Shape):
 
 
 def head_problem(head: dict[str, Any]) -> str | None:
-    return _problem(_Head, head, ()) or (_TOO_DEEP if depth(head) > _MAX_DEPTH else None)
+    return _problem(_Head, head, ()) or _too_deep(head)
 
 
 def result_problem(result: Any, text: str, position: int) -> str | None:
-    """`text` is the result's JSON."""
+    """`text` is the result's JSON. With few brackets in it, its depth needs no measuring."""
     problem = _problem(_Result, result, ("results", position))
-    return problem or (_TOO_DEEP if too_deep(text, _MAX_DEPTH) else None)
+    return problem or (_too_deep(result) if brackets(text) > _MAX_DEPTH else None)
 
 
 def _problem(shape: type[_Shape], value: Any, steps: tuple[str | int, ...]) -> str | None:
@@ -120,3 +119,7 @@ def _problem(shape: type[_Shape], value: Any, steps: tuple[str | int, ...]) -> s
         where = path_text((*steps, *first["loc"]))
         return f"it has no {where}" if first["type"] == "missing" else f"{where} has the wrong type or range"
     return None
+
+
+def _too_deep(value: Any) -> str | None:
+    return "it is nested too deeply" if depth(value) > _MAX_DEPTH else None

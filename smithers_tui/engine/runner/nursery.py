@@ -26,8 +26,9 @@ _early: list[Launched] = []
 
 def start_early() -> None:
     """Only before any thread or other work. The next `Nursery` takes it over; if none does, it ends with its owner."""
-    # System libraries on macOS are not safe to load in a fork.
-    _early.append(Launched(serve, fork=sys.platform == "linux"))
+    # System libraries on macOS are not safe to load in a fork, and a fork would lack any stream that is closed.
+    may_fork = sys.platform == "linux" and all((sys.stdin, sys.stdout, sys.stderr))
+    _early.append(Launched(serve, fork=may_fork))
 
 
 class Nursery:

@@ -13,7 +13,7 @@ _held: dict[Path, IO[str]] = {}
 _changing = Lock()
 
 
-def opened(path: Path) -> IO[str]:
+def _opened(path: Path) -> IO[str]:
     path.parent.mkdir(exist_ok=True)
     return path.open("w")
 
@@ -21,7 +21,7 @@ def opened(path: Path) -> IO[str]:
 @contextmanager
 def in_turn(path: Path) -> Iterator[None]:
     """Waits for the lock."""
-    with opened(path) as lock:
+    with _opened(path) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
@@ -30,7 +30,7 @@ def in_turn(path: Path) -> Iterator[None]:
 def owning(path: Path) -> Iterator[bool]:
     """Whether this process got the lock."""
     while True:
-        with opened(path) as lock:
+        with _opened(path) as lock:
             if not _take(lock):
                 yield False
                 return
@@ -60,7 +60,7 @@ def take_again(folder: Path) -> bool:
     with _changing:
         for path, lock in list(_held.items()):
             if path.parent == folder and not _is_at(lock, path):
-                with opened(path) as fresh:
+                with _opened(path) as fresh:
                     if not _take(fresh):
                         return False
                     os.dup2(fresh.fileno(), lock.fileno(), inheritable=False)

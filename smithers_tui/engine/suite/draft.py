@@ -10,7 +10,6 @@ from smithers_tui.engine.store.database import Store
 from smithers_tui.engine.store.suite_runs import SuiteRun
 from smithers_tui.engine.suite.report import result_chunks
 
-FROM_CASES = 20
 STEP_RESULTS = 20
 STEP_SECONDS = 0.002
 IN_MEMORY_BYTES = 1 << 20
@@ -24,14 +23,11 @@ class Draft:
         self._run = run
         self._file = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
         self._next = 0
-        if run.tally.total < FROM_CASES:
-            self.close()
 
     def advance(self) -> bool:
         """A moment's work. Whether there was any."""
-        if self._file.closed or not (
-            graded := results.next_graded(self._store, self._run.id, self._next, STEP_RESULTS)
-        ):
+        graded = [] if self._file.closed else results.next_graded(self._store, self._run.id, self._next, STEP_RESULTS)
+        if not graded:
             return False
         deadline = time.monotonic() + STEP_SECONDS
         chunks = result_chunks(self._store, self._run, range(graded[0], graded[-1] + 1))

@@ -28,6 +28,8 @@ from smithers_tui.engine.suite.results import Row, Tally
 from smithers_tui.engine.workflow.records import now_ms
 from smithers_tui.engine.workflow.spec import RunSettings
 
+DRAFT_FROM_CASES = 20
+
 
 @dataclass(frozen=True)
 class Agenda:
@@ -74,20 +76,20 @@ def execute(
     secrets.learn_project(plan.project.root)
     with Store(plan.project.root) as store, ExitStack() as stack:
         run = _open(store, plan, agenda, stack)
-        draft = None if agenda.kind == Kind.TRIAL else stack.enter_context(closing(Draft(store, run)))
+        draft, reports = stack.enter_context(closing(Draft(store, run))), agenda.kind != Kind.TRIAL
         tell = _unfailing([listener, stack.enter_context(event_log(plan))])
         tell([SuiteStarted(run, agenda.rows)])
         scoring = stack.enter_context(live_scoring(plan.project, supervisor, budget, judged=agenda.kind == Kind.EVAL))
         work = [_portable(store, item) for item in agenda.work] if supervisor.cluster else agenda.work
         ledger = SuiteLedger(store, run, work, options.repeat, budget, tell, scoring)
         batch = Batch(supervisor, ledger, _settings(plan, agenda, budget), size, workers)
-        complete = batch.run(chore=draft.advance if draft else None)
+        complete = batch.run(chore=draft.advance if reports and run.tally.total >= DRAFT_FROM_CASES else None)
         supervisor.note_files(ledger.info)
         run = replace(
             run,
             state=State.FINISHED if complete else State.STOPPED,
             finished_at_ms=now_ms(),
-            report_path=plan.project.show(plan.report_path) if complete and draft else None,
+            report_path=plan.project.show(plan.report_path) if complete and reports else None,
             tally=run.tally.plus(ledger.verdicts),
             spending=ledger.spending,
             workflow_json=secrets.stored(ledger.info.to_json()),
@@ -97,10 +99,10 @@ def execute(
     return run
 
 
-def _close(store: Store, run: SuiteRun, report_path: Path, draft: Draft | None) -> None:
+def _close(store: Store, run: SuiteRun, report_path: Path, draft: Draft) -> None:
     """A run is not finished until its report is written, so that resuming it can make up for a full disk."""
     try:
-        if run.report_path and draft:
+        if run.report_path:
             write_report(store, run, report_path, draft.chunks())
     except StorageError as error:
         run = replace(run, state=State.STOPPED, report_path=None)

@@ -32,9 +32,8 @@ def _is_report(start: bytes) -> bool:
 
 
 def write_report(store: Store, run: SuiteRun, path: Path, rendered: Iterator[bytes] | None = None) -> None:
-    """`rendered` is the run's `result_chunks`, if they are at hand."""
     with replacing(path) as file:
-        file.writelines(_joined(report_head(store, run), rendered) if rendered else report_chunks(store, run))
+        file.writelines(report_chunks(store, run, rendered))
 
 
 def shareable_results(
@@ -45,8 +44,9 @@ def shareable_results(
     return (withheld(result, **include) for result in results.case_results(store, run.id, positions, **only))
 
 
-def report_chunks(store: Store, run: SuiteRun) -> Iterator[bytes]:
-    return _joined(report_head(store, run), result_chunks(store, run))
+def report_chunks(store: Store, run: SuiteRun, rendered: Iterator[bytes] | None = None) -> Iterator[bytes]:
+    """`rendered` is the run's `result_chunks`, if they are at hand."""
+    return _joined(report_head(store, run), rendered or result_chunks(store, run))
 
 
 def result_chunks(store: Store, run: SuiteRun, positions: range = results.ALL) -> Iterator[bytes]:
